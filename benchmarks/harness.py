@@ -1,0 +1,165 @@
+"""Time statreg beside its peers in one run, and check that their answers agree."""
+
+import ctypes
+import gc
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+# Each contender repeats for about this long, and its best time counts. One that takes longer runs once.
+SECONDS = 1.5
+LINUX = sys.platform == "linux"
+
+
+@dataclass(frozen=True)
+class R:
+    """A peer in R: `code` reads the data frame `d`, and its value is the answer. `setup` is not timed."""
+
+    code: str
+    packages: tuple[str, ...] = ()
+    setup: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    """`ours` and each peer go from `data()` to an answer: numbers to compare by position, or None.
+
+    Peers in `slow` run only under --all. `answer_rtol` is how far, relative to the largest value, answers may differ.
+    """
+
+    name: str
+    data: Callable[[], object]
+    ours: Callable
+    peers: dict[str, Callable | R]
+    slow: dict[str, Callable | R] = field(default_factory=dict)
+    answer_rtol: float = 1e-6
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float
+    answer: object
+
+
+def time_python(contender, data):
+    times, started = [], time.perf_counter()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # The first run pays for imports and compilation, so it stands alone only when it is long.
+        while not times or time.perf_counter() - started < SECONDS or (len(times) < 2 and times[0] < 4 * SECONDS):
+            if len(times) < 2:
+                before = _reset_peak()
+            begun = time.perf_counter()
+            answer = contender(data)
+            times.append(time.perf_counter() - begun)
+            if len(times) <= 2:
+                megabytes = _status("VmHWM") - before
+    return Timing(min(times), megabytes, answer)
+
+
+def _status(key):
+    """Megabytes from the kernel's account of this process."""
+    lines = Path("/proc/self/status").read_text().splitlines() if LINUX else []
+    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith(key)), np.nan)
+
+
+def _reset_peak():
+    gc.collect()
+    if LINUX:
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+    return _status("VmRSS")
+
+
+@cache
+def rscript_with(packages):
+    """The first program in RSCRIPT, a list like PATH, that has these packages."""
+    probe = "".join(f"stopifnot(nzchar(system.file(package = '{name}')));" for name in (*packages, "jsonlite"))
+    for program in os.environ.get("RSCRIPT", "Rscript").split(os.pathsep):
+        try:
+            if subprocess.run([program, "-e", probe], capture_output=True).returncode == 0:
+                return program
+        except FileNotFoundError:
+            continue
+    return None
+
+
+def write_for_r(data, folder):
+    """Raw doubles for each column, which R reads in a moment. Text arrives as text, and categoricals as factors."""
+    columns = []
+    for i, (name, column) in enumerate(data.items()):
+        kind, levels = "number", []
+        if not pd.api.types.is_numeric_dtype(column):
+            kind = "factor" if isinstance(column.dtype, pd.CategoricalDtype) else "text"
+            coded = column.astype("category").cat
+            levels, column = [str(level) for level in coded.categories], (coded.codes + 1.0).where(coded.codes >= 0)
+        column.to_numpy(dtype=float).tofile(folder / str(i))
+        columns.append({"name": name, "kind": kind, "levels": levels})
+    (folder / "columns.json").write_text(json.dumps({"rows": len(data), "columns": columns}))
+
+
+def time_r(peer, folder):
+    program = rscript_with(peer.packages)
+    if program is None:
+        return None
+    job = {"code": peer.code, "setup": peer.setup, "packages": peer.packages, "seconds": SECONDS}
+    (folder / "job.json").write_text(json.dumps(job))
+    subprocess.run([program, Path(__file__).with_name("time_peer.R"), folder], check=True, stdout=subprocess.DEVNULL)
+    result = json.loads((folder / "result.json").read_text())
+    return Timing(result["seconds"], result["megabytes"] or np.nan, result["answer"] or None)
+
+
+def agree(ours, theirs, rtol):
+    if ours is None or theirs is None:
+        return True
+    ours, theirs = (np.asarray(answer, dtype=float).ravel() for answer in (ours, theirs))
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, 0, rtol * np.nanmax(np.abs(ours)), equal_nan=True)
+
+
+def run(job, *, slow=False, alone=False):
+    """One row of the results table."""
+    data = job.data()
+    ours = time_python(job.ours, data)
+    peers = {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for label, peer in {} if alone else (job.peers | (job.slow if slow else {})).items():
+            if isinstance(peer, R) and not any(folder.iterdir()):
+                write_for_r(data, folder)
+            timing = time_r(peer, folder) if isinstance(peer, R) else time_python(peer, data)
+            if timing is None:
+                print(f"{label} is not installed, and was left out.", file=sys.stderr)
+            else:
+                peers[label] = timing
+    ranked = sorted(peers.items(), key=lambda item: item[1].seconds)
+    times = [f"{label} {_duration(timing.seconds)}" for label, timing in ranked]
+    differing = [label for label, timing in ranked if not agree(ours.answer, timing.answer, job.answer_rtol)]
+    compared = ours.answer is not None and any(timing.answer is not None for _, timing in ranked)
+    return [
+        job.name,
+        _duration(ours.seconds),
+        times[0] if ranked else "",
+        f"{ranked[0][1].seconds / ours.seconds:.2f}×" if ranked else "",
+        ", ".join(times[1:]),
+        " / ".join(f"{max(timing.megabytes, 0):.0f}" for timing in [ours, *(t for _, t in ranked[:1])]),
+        f"DIFFER: {', '.join(differing)}" if differing else "agree" if compared else "not compared",
+    ]
+
+
+HEADER = ["Job", "statreg", "Fastest peer", "Ratio", "Other peers", "Extra MB: ours / peer", "Answers"]
+
+
+def _duration(seconds):
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"

@@ -1,0 +1,13 @@
+from .core.errors import DataError as DataError
+from .core.errors import DataWarning as DataWarning
+from .core.errors import FitError as FitError
+from .core.errors import FitWarning as FitWarning
+from .core.errors import FormulaError as FormulaError
+from .core.errors import FormulaWarning as FormulaWarning
+from .core.errors import OptionError as OptionError
+from .core.errors import StatregError as StatregError
+from .core.errors import StatregWarning as StatregWarning
+from .core.errors import UnsupportedError as UnsupportedError
+from .io.datasets import dataset as dataset
+from .io.read import read as read
+from .models.lm import lm as lm

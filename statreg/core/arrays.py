@@ -1,0 +1,35 @@
+"""Array aliases and small array helpers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Rows = slice | Array
+
+
+def take(values: Array | None, rows: Rows) -> Array | None:
+    return None if values is None else values[rows]
+
+
+def product(*factors: Array | None) -> Array | None:
+    """Multiply element-wise, where None stands for all ones."""
+    result = None
+    for factor in factors:
+        if factor is not None:
+            result = factor if result is None else result * factor
+    return result
+
+
+def sum_of_squares(values: Array, weights: Array | None = None) -> float:
+    # einsum leaves BLAS threads asleep; once woken they spin against ours.
+    if weights is None:
+        return float(np.einsum("i,i->", values, values))
+    return float(np.einsum("i,i,i->", values, values, weights))
+
+
+def rough_centre(values: Array) -> float:
+    """The mean of a few hundred rows: near enough to take the cancellation out of a cross-product."""
+    sample = values[:: max(1, len(values) // 509)]
+    return float(np.add.reduce(sample)) / len(sample)

@@ -1,0 +1,112 @@
+"""Estimates with their covariance: the value that every inference tool takes and gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from statreg.core.arrays import Array, Rows
+from statreg.core.design import Design
+
+ESTIMABLE_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Conditioner:
+    """A change to well-conditioned columns: keep the unaliased ones, centre them, and if need be mix them.
+
+    Variances are kept and combined in this basis. In the user's own columns, a variable such as a year or its
+    square would cancel most of their digits.
+    """
+
+    width: int
+    kept: Array
+    shift: Array | None = None
+    mix: Array | None = None
+
+    def apply(self, design: Design) -> Design:
+        if len(self.kept) < self.width:
+            design = design.select(self.kept)
+        if self.shift is not None:
+            design = design.shifted(self.shift)
+        return design if self.mix is None else replace(design, mix=self.mix)
+
+    def apply_to_rows(self, matrix: Array) -> Array:
+        """Restate linear combinations of the coefficients, one a row, in this basis."""
+        matrix = matrix[:, self.kept]
+        if self.shift is not None:
+            matrix = matrix - matrix[:, :1] * self.shift
+        return matrix if self.mix is None else matrix @ self.mix
+
+    def restore(self, coefficients: Array) -> Array:
+        """Turn coefficients in this basis, along the first axis, into the user's; aliased ones are NaN."""
+        if self.mix is not None:
+            coefficients = self.mix @ coefficients
+        restored = np.full((self.width, *coefficients.shape[1:]), np.nan)
+        restored[self.kept] = coefficients
+        if self.shift is not None:
+            restored[0] -= self.shift @ coefficients
+        return restored
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The covariance `inner` of coefficients in the conditioner's basis, and the name of its kind."""
+
+    inner: Array
+    conditioner: Conditioner
+    label: str = "classical"
+
+    @classmethod
+    def from_matrix(cls, matrix: Array, label: str = "classical") -> "Covariance":
+        """From an ordinary covariance matrix, with NaN on the diagonal for aliased coefficients."""
+        kept = np.flatnonzero(~np.isnan(np.diag(matrix)))
+        return cls(matrix[np.ix_(kept, kept)], Conditioner(len(matrix), kept), label)
+
+    @cached_property
+    def matrix(self) -> Array:
+        return self.conditioner.restore(self.conditioner.restore(self.inner).T)
+
+    @property
+    def std_errors(self) -> Array:
+        errors: Array = np.sqrt(np.diag(self.matrix))
+        return errors
+
+    def of_combinations(self, combinations: Array) -> Array:
+        """The covariance of `combinations @ coefficients`, with aliased coefficients held at zero."""
+        rows = self.conditioner.apply_to_rows(combinations)
+        result: Array = rows @ self.inner @ rows.T
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Named coefficients, NaN where aliased.
+
+    `df` is for t and F reference distributions: infinite for z and chi-squared, or one for each coefficient.
+    `terms` gives each term's columns, without the intercept. The columns of `null_space` are the combinations of
+    design columns that vanish in the training rows, scaled so that their parts' typical sizes add up to 1.
+    """
+
+    names: tuple[str, ...]
+    values: Array
+    covariance: Covariance
+    df: float | Array
+    terms: Mapping[str, tuple[int, ...]]
+    null_space: Array | None = None
+
+    @cached_property
+    def solution(self) -> Array:
+        """The values with zeros for aliased coefficients, as predictions use them."""
+        return np.where(np.isnan(self.values), 0.0, self.values)
+
+    def estimable(self, combinations: Array, columns: Rows = slice(None)) -> Array:
+        """Which rows, over these columns, give a value that does not depend on which aliased column was dropped."""
+        if self.null_space is None:
+            return np.ones(len(combinations), dtype=bool)
+        vectors = self.null_space[columns]
+        # The floor of 1e-3 spares a row near the origin from the training rows' rounding errors.
+        allowed = ESTIMABLE_TOLERANCE * np.maximum(np.abs(combinations) @ np.abs(vectors), 1e-3)
+        within: Array = (np.abs(combinations @ vectors) <= allowed).all(axis=1)
+        return within

@@ -1,0 +1,130 @@
+"""What tools may know about a model. They read these, and never ask what kind of model they hold."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array
+from statreg.core.errors import OptionError, UnsupportedError
+from statreg.core.estimates import Estimates
+from statreg.core.training import RowCounts, Training, WorkingProblem
+
+if TYPE_CHECKING:
+    from statreg.formula.encoder import Encoder
+
+
+class Link(Protocol):
+    """The part of a statsmodels link that prediction needs."""
+
+    def inverse(self, z: Array) -> Array: ...
+
+    def inverse_deriv(self, z: Array) -> Array: ...
+
+
+class IdentityLink:
+    def inverse(self, z: Array) -> Array:
+        return z
+
+    def inverse_deriv(self, z: Array) -> Array:
+        return np.ones_like(z)
+
+
+class Spec(Protocol):
+    """The frozen recipe: formula and options, no data."""
+
+    @property
+    def formula(self) -> str: ...
+
+    @property
+    def weights(self) -> str | None: ...
+
+    @property
+    def context(self) -> Mapping[str, Any]: ...
+
+    @property
+    def grouping(self) -> str | None:
+        """Terms whose groups a resampling must keep whole: clusters, panel units or random effects."""
+
+    def fit(self, data: pd.DataFrame, like: "Fit | None" = None) -> "Fit":
+        """With `like`, knots, scaling and levels stay that fit's, so that each coefficient means the same."""
+
+    def with_options(self, **changes: Any) -> Self: ...
+
+
+class Fit(Protocol):
+    @property
+    def spec(self) -> Spec: ...
+
+    @property
+    def encoder(self) -> "Encoder": ...
+
+    @property
+    def counts(self) -> RowCounts: ...
+
+    @property
+    def statistics(self) -> Mapping[str, float]: ...
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The warnings raised while fitting."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def outcome(self) -> str:
+        """What is predicted: "continuous", "count", "binary" (a probability) or "categories" (one for each level)."""
+
+    @property
+    def training(self) -> Training | None: ...
+
+    def rows(self, purpose: str) -> Training:
+        """The training rows, or an error that says `purpose` needs them."""
+
+    def predict_values(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:
+        """On the response's scale. If `lenient`, an unknown level or an inestimable row still gets a number."""
+
+    def observed_values(self, data: pd.DataFrame) -> Array:
+        """The response of these rows, coded as `Training.response` is."""
+
+    def glance(self) -> pd.Series: ...
+
+    def summary(self) -> Any: ...
+
+
+class Parametric(Fit, Protocol):
+    @property
+    def estimates(self) -> Estimates: ...
+
+    @property
+    def link(self) -> Link: ...
+
+    def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame: ...
+
+
+def require_fit(fit: Any, tool: str) -> Fit:
+    if not hasattr(fit, "predict_values"):
+        raise OptionError(f"{tool} takes a fitted model, such as sr.lm(...) returns, not a {type(fit).__name__}.")
+    checked: Fit = fit
+    return checked
+
+
+def require_parametric(fit: Any, tool: str, instead: str = "Judge it by sr.cv(fit).") -> Parametric:
+    if not hasattr(require_fit(fit, tool), "estimates"):
+        raise UnsupportedError(
+            f"{tool} needs coefficients with a covariance; this model ({fit.title}) has none. {instead}"
+        )
+    checked: Parametric = fit
+    return checked
+
+
+def require_scored(fit: Any, tool: str, instead: str = "") -> WorkingProblem:
+    """The weighted least-squares problem behind a fit, on which robust errors and influence are built."""
+    working = require_fit(fit, tool).rows(tool).working
+    if working is None:
+        raise UnsupportedError(
+            f"{tool} needs a least-squares or GLM fit, and this is not one ({fit.title}). {instead}".strip()
+        )
+    return working

@@ -1,0 +1,1 @@
+"""Influence, collinearity and residual tests."""

@@ -1,0 +1,241 @@
+"""Evaluate an expression against a table."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.errors import DataError, FormulaError, did_you_mean, listing
+from statreg.formula import operators
+from statreg.formula.columns import as_factor, factor_from_series, from_series, parse_dates, rounding_noise, to_series
+from statreg.formula.functions import find_function, function_names
+from statreg.formula.syntax import Call, Chain, Group, Literal, Name, Node, Unary, ungroup
+from statreg.formula.values import Column, Dates, Factor, Matrix, Value, is_column, is_number, missing_rows
+from statreg.io.frames import visible_columns
+
+T = TypeVar("T")
+
+_CONSTANTS = {"pi": math.pi, "T": True, "F": False}
+_CONSTANTS |= {f"np.{name}": getattr(math, name) for name in ("pi", "e", "inf", "nan")}
+
+
+@dataclass(eq=False)
+class Memory:
+    """What evaluating a formula on the training rows learnt. All but `context` is plain data.
+
+    `state` is keyed by a call's text. `columns` holds each column's kind, or a categorical's levels, so that new
+    data can be read the same way. `settings` are the model's facts that a function may need, such as a panel's index.
+    """
+
+    context: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, str | tuple[str, tuple[str, ...]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CallSite:
+    """What a formula function may know about the call that reached it."""
+
+    scope: "Scope"
+    node: Call
+
+    def learn(self, compute: Callable[[], T], part: str = "") -> T:
+        """`compute()` when fitting, and the same value ever after. It must give plain data, and not one item a row.
+
+        A call that learns several things names each with `part`.
+        """
+        state, key = self.scope.memory.state, self.node.text + part
+        if key not in state:
+            state[key] = compute()
+        learnt: T = state[key]
+        return learnt
+
+
+class _LocatedError(FormulaError):
+    """Already names the part of the formula at fault."""
+
+
+@dataclass(eq=False)
+class Scope:
+    """`fitting` is True for a model's own rows, whose `response` is known, and False for rows to predict."""
+
+    data: pd.DataFrame
+    memory: Memory
+    fitting: bool = True
+    response: Node | None = None
+    _values: dict[str, Value] = field(default_factory=dict)
+    _series: dict[str, pd.Series] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> int:
+        return len(self.data)
+
+    @cached_property
+    def column_names(self) -> frozenset[str]:
+        return frozenset(self.data.columns.tolist())
+
+    def series(self, name: str) -> pd.Series:
+        if name not in self._series:
+            series = self.data[name]
+            if series.ndim > 1:
+                raise DataError(f"The data has {series.shape[1]} columns named '{name}'. Rename all but one.")
+            self._series[name] = series
+        return self._series[name]
+
+    def sources(self, node: Node) -> list[str]:
+        """The columns that an expression reads."""
+        return [name for name in node.names() if name in self.column_names]
+
+    def noise(self, node: Node) -> float:
+        return max((rounding_noise(self.series(name)) for name in self.sources(node)), default=0.0)
+
+    def column(self, node: Node) -> Column:
+        """A value for each row; a lone constant is repeated."""
+        value = self.evaluate(node)
+        if isinstance(value, int | float):
+            return np.full(self.rows, float(value))
+        if not is_column(value):
+            raise FormulaError(f"'{node.text}' does not give a value for each row.")
+        column: Column = value
+        return column
+
+    def factor(self, node: Node) -> Factor:
+        """Any column or expression as a grouping."""
+        node = ungroup(node)
+        if isinstance(node, Name) and node.name in self.column_names and self.series(node.name).dtype.kind in "fiu":
+            self.memory.columns.setdefault(node.name, "any")
+            return factor_from_series(self.series(node.name))
+        return as_factor(self.column(node))
+
+    def evaluate(self, node: Node) -> Value:
+        if isinstance(node, Literal):
+            return node.value
+        if node.text in self._values:
+            return self._values[node.text]
+        if isinstance(node, Name):
+            value = self._values[node.text] = self._look_up(node.name)
+            return value
+        try:
+            if isinstance(node, Call):
+                return self._call(node)
+            if isinstance(node, Group):
+                return self.evaluate(node.children[0])
+            if isinstance(node, Unary):
+                return operators.unary(node.operator, self.evaluate(node.children[0]))
+            if not isinstance(node, Chain):
+                raise _LocatedError("'.' stands for the other columns only as a term, not inside an expression.")
+            value = self.evaluate(node.children[0])
+            for operator, operand in zip(node.operators, node.children[1:], strict=True):
+                value = operators.binary(operator, value, self.evaluate(operand))
+            return value
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            if isinstance(error, _LocatedError) or (isinstance(error, DataError)):
+                raise
+            raise _LocatedError(f"In {node.text}: {error}") from error
+
+    def _look_up(self, name: str) -> Value:
+        if name in self.memory.columns:
+            if name not in self.column_names:
+                hint = did_you_mean(name, visible_columns(self.data))
+                raise DataError(f"The data has no column '{name}', which the model needs.{hint}")
+            return self._like_training(name, from_series(self.series(name)))
+        # A name that was a constant when fitting stays one, whatever columns the new rows bring.
+        if name in self.column_names and (self.fitting or not (name in self.memory.context or name in _CONSTANTS)):
+            column = from_series(self.series(name))
+            self.memory.columns[name] = _kind(column)
+            return column
+        if name in self.memory.context:
+            return _from_python(self.memory.context[name], name)
+        if name in _CONSTANTS:
+            return _CONSTANTS[name]
+        columns = visible_columns(self.data)
+        hint = did_you_mean(name, columns) or f" The columns are {listing(columns, 12) or 'none'}."
+        raise _LocatedError(f"There is no column '{name}' in the data.{hint}")
+
+    def _like_training(self, name: str, column: Column) -> Column:
+        """Read a column as the training rows were read."""
+        trained, found = self.memory.columns[name], _kind(column)
+        if trained == "any" and self.fitting:
+            self.memory.columns[name] = trained = found
+        if trained in (found, "any"):
+            return column
+        if isinstance(trained, tuple) or trained == "text":
+            factor = as_factor(column)
+            known: tuple[str, ...] = trained[1] if isinstance(trained, tuple) else tuple(sorted(factor.levels))
+            kind: Any = trained[0] if isinstance(trained, tuple) else "text"
+            levels = tuple(dict.fromkeys([*known, *factor.levels]))
+            return Factor(factor.recoded(levels).codes, levels, kind)
+        if missing_rows(column).all():
+            blank = np.full(self.rows, np.nan)
+            return (
+                Dates(blank)
+                if trained == "dates"
+                else operators.binary("!=", blank, 0)
+                if trained == "logical"
+                else blank
+            )
+        if trained == "dates" and isinstance(column, Factor):
+            return Dates(column.lookup(parse_dates(column.levels)))
+        if trained == "logical" and isinstance(column, np.ndarray) and np.isin(column[~np.isnan(column)], (0, 1)).all():
+            return as_factor(operators.binary("!=", column, 0))
+        if trained == "numbers" and isinstance(column, Factor):
+            if column.kind == "logical":
+                return column.lookup([0, 1])
+            if all(map(is_number, column.levels)):
+                return column.lookup([float(level) for level in column.levels])
+        shown = f"values such as {listing(column.levels, 3)}" if isinstance(column, Factor) else found
+        raise DataError(f"Column '{name}' held {trained} when the model was fitted, but now holds {shown}.")
+
+    def _call(self, node: Call) -> Value:
+        if callable(self.memory.context.get(node.function)):
+            return self._call_context(node)
+        function = find_function(node.function)
+        if function is None:
+            hint = did_you_mean(node.function, function_names())
+            raise _LocatedError(f"'{node.function}' is not a formula function.{hint} Pass your own in context={{...}}.")
+        extra, named = [], {}
+        for parameter, argument in zip(function.match(node.keywords), node.children, strict=True):
+            value = argument if parameter in function.quoted else self.evaluate(argument)
+            if parameter is None:
+                extra.append(value)
+            else:
+                named[parameter] = value
+        site = [CallSite(self, node)] if function.wants_site else []
+        return function.implementation(*site, *extra, **named)
+
+    def _call_context(self, node: Call) -> Value:
+        """The user's function gets pandas Series, and gives back a constant or a value for each row."""
+        values = [self.evaluate(argument) for argument in node.children]
+        arguments = [to_series(v) if is_column(v) and not isinstance(v, Matrix) else v for v in values]
+        arguments = [v.values.copy() if isinstance(v, Matrix) else v for v in arguments]
+        pairs = list(zip(node.keywords, arguments, strict=True))
+        result = self.memory.context[node.function](
+            *(value for key, value in pairs if key is None), **{key: value for key, value in pairs if key}
+        )
+        if np.ndim(result) == 0 or not any(map(is_column, values)):
+            return _from_python(result, node.function)
+        if len(result) != self.rows:
+            raise FormulaError(f"the function gave {len(result):,} values for {self.rows:,} rows.")
+        if np.ndim(result) == 2:
+            return Matrix.numbered(np.array(result, dtype=float))
+        return from_series(pd.Series(result, name=node.text))
+
+
+def _kind(column: Column) -> str | tuple[str, tuple[str, ...]]:
+    if isinstance(column, Factor):
+        return column.kind if column.kind in ("text", "logical") else (column.kind, column.levels)
+    return "dates" if isinstance(column, Dates) else "numbers"
+
+
+def _from_python(value: Any, name: str) -> Value:
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    items = plain if isinstance(plain, list | tuple | range) else [plain]
+    items = [item.item() if isinstance(item, np.generic) else item for item in items]
+    if not all(isinstance(item, bool | int | float | str | None) for item in items):
+        raise _LocatedError(f"'{name}' in context must give a number, a text, or a list of those.")
+    return tuple(items) if isinstance(plain, list | tuple | range) else items[0]

@@ -1,0 +1,1 @@
+"""Missing data: patterns and chained equations."""

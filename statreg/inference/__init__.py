@@ -1,0 +1,1 @@
+"""Covariances, tests, effects, pooling and the bootstrap, written once for all models."""

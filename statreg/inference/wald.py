@@ -1,0 +1,58 @@
+"""Wald tests and limits, from estimates alone."""
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from statreg.core.arrays import Array
+from statreg.core.distributions import f_p_value, t_critical, t_p_value
+from statreg.core.estimates import Estimates
+from statreg.core.options import proportion
+
+
+def wald_columns(values: Array, errors: Array, df: float | Array, level: float) -> dict[str, Array]:
+    """The columns that every table of estimates shares. An infinite error gives no test."""
+    statistic = np.where(np.isinf(errors), np.nan, values / errors)
+    margin = t_critical(proportion("level", level), df) * errors
+    return {
+        "estimate": values,
+        "std_error": errors,
+        "statistic": statistic,
+        "p_value": t_p_value(statistic, df),
+        "conf_low": values - margin,
+        "conf_high": values + margin,
+    }
+
+
+def coefficient_table(estimates: Estimates, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+    """As in broom, `exponentiate` changes the estimate and its limits, and leaves the error on the link scale."""
+    columns = wald_columns(estimates.values, estimates.covariance.std_errors, estimates.df, level)
+    if exponentiate:
+        columns |= {name: np.exp(columns[name]) for name in ("estimate", "conf_low", "conf_high")}
+    return pd.DataFrame({"term": list(estimates.names), **columns})
+
+
+def joint_test(estimates: Estimates, combinations: Array, targets: Array | float = 0.0) -> tuple[float, float]:
+    """F and its p-value for `combinations @ coefficients = targets`, with independent rows.
+
+    NaN when the covariance has too low a rank for them, as with fewer clusters than restrictions.
+    """
+    covariance, count = estimates.covariance, len(combinations)
+    gaps = combinations @ estimates.solution - targets
+    scale = np.sqrt(np.abs(covariance.inner.diagonal()))
+    if not (count and np.isfinite(scale).all() and np.isfinite(gaps).all() and scale.all()):
+        return np.nan, np.nan
+    # An orthonormal basis for the restrictions keeps the design's conditioning out of the inverse.
+    basis, triangle = linalg.qr((covariance.conditioner.apply_to_rows(combinations) * scale).T, mode="economic")
+    variances, directions = linalg.eigh(basis.T @ (covariance.inner / np.outer(scale, scale)) @ basis)
+    if variances[0] <= 1e-13 * variances[-1] or not triangle.diagonal().all():
+        return np.nan, np.nan
+    standardised = directions.T @ linalg.solve_triangular(triangle, gaps, trans="T")
+    statistic = float(np.sum(standardised**2 / variances)) / count
+    return statistic, float(f_p_value(statistic, count, float(np.min(estimates.df))))
+
+
+def columns_test(estimates: Estimates, columns: Array) -> tuple[float, float]:
+    """The joint test that these coefficients, aliased ones aside, are zero."""
+    tested = columns[~np.isnan(estimates.values[columns])]
+    return joint_test(estimates, np.equal.outer(tested, np.arange(len(estimates.values))).astype(float))

@@ -1,0 +1,1 @@
+"""Files, tables in memory, bundled data and the model archive."""

@@ -1,0 +1,88 @@
+"""Any table in memory, as a pandas frame that later edits to the original cannot reach."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.errors import DataError, counted
+
+# Arrays given as options ride along as columns, so that they follow the rows through any resampling.
+_HIDDEN = ("(weights)", "(subset)", "(cluster")
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Columns are shared where that is safe: pandas copies on write, and Arrow's buffers never change."""
+    if isinstance(data, str | os.PathLike):
+        from statreg.io.read import read
+
+        return read(data)
+    if isinstance(data, pd.DataFrame):
+        frame = data.copy(deep=False)
+    elif isinstance(data, Mapping):
+        frame = _from_mapping(data)
+    elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
+        frame = _from_arrow(data)
+    else:
+        hint = " Call .collect() on it first." if hasattr(data, "collect") else ""
+        raise DataError(
+            f"data must be a pandas, Polars or Arrow table, a dict of columns or a path, "
+            f"not a {type(data).__name__}.{hint}"
+        )
+    if not isinstance(frame.columns.dtype, pd.StringDtype):
+        frame.columns = pd.Index([str(name) for name in frame.columns], dtype="str")
+    return frame
+
+
+def visible_columns(frame: pd.DataFrame) -> list[str]:
+    """The user's own columns."""
+    return [name for name in frame.columns.tolist() if not str(name).startswith(_HIDDEN)]
+
+
+def aligned(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
+    """An array with a value for each row, as a column of the frame. A Series is aligned on its index."""
+    if isinstance(values, pd.Series):
+        if values.index.equals(frame.index):
+            return values
+        if not values.index.is_unique or not frame.index.is_unique:
+            raise DataError(f"{what} cannot be aligned with the data: an index has repeats. Pass .to_numpy() instead.")
+        if absent := int((values.index.get_indexer(frame.index) < 0).sum()):
+            raise DataError(
+                f"{what} is aligned on its index, which lacks {counted(absent, 'row')} of the data. "
+                "To match by position, pass .to_numpy() instead."
+            )
+        return values.reindex(frame.index)
+    if isinstance(values, Mapping) or np.ndim(values) != 1 or len(values) != len(frame):
+        raise DataError(f"{what} must be an expression, or hold one value for each of the {len(frame):,} rows.")
+    return pd.Series(_plain(values), copy=True).set_axis(frame.index)
+
+
+def _plain(values: Any) -> Any:
+    return values.to_pandas() if hasattr(values, "to_pandas") else values
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    columns = {name: _plain(values) for name, values in data.items()}
+    try:
+        return pd.DataFrame([columns] if columns and all(np.ndim(v) == 0 for v in columns.values()) else columns)
+    except (ValueError, TypeError) as error:
+        sizes = ", ".join(f"{name} {len(v)}" for name, v in list(columns.items())[:12] if hasattr(v, "__len__"))
+        raise DataError(f"The dict's values must be columns of one length ({sizes}): {error}") from None
+
+
+def _from_arrow(data: Any) -> pd.DataFrame:
+    import pyarrow as pa
+
+    try:
+        table = data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data)
+        frame = table.to_pandas(split_blocks=True, date_as_object=False)
+    except (pa.ArrowException, AttributeError, TypeError) as error:
+        raise DataError(f"This {type(data).__name__} cannot be read as a table: {error}") from None
+    if type(data).__module__.startswith("polars"):
+        # A Polars Categorical, unlike an Enum, has no order of its own.
+        for name, dtype in frame.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+                frame[name] = frame[name].cat.reorder_categories(sorted(dtype.categories))
+    return frame

@@ -1,0 +1,50 @@
+"""Fits as other libraries' own objects."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.models.parametric import ParametricFit
+
+
+def design_frame(fit: ParametricFit) -> pd.DataFrame:
+    """The estimated columns of the design. Aliased ones are left out: statsmodels would split their effect."""
+    training = fit.rows("Exporting a fit")
+    kept = np.flatnonzero(~np.isnan(fit.estimates.values))
+    return pd.DataFrame(training.design.select(kept).dense(), training.index, [fit.estimates.names[j] for j in kept])
+
+
+def linear_results(fit: ParametricFit) -> Any:
+    from statsmodels.regression.linear_model import OLS, WLS
+
+    training, columns = fit.rows("to_statsmodels()"), design_frame(fit)
+    assert fit.encoder.terms.response is not None
+    values = training.response if training.offset is None else training.response - training.offset
+    response = pd.Series(values, training.index, name=fit.encoder.terms.response.label, copy=True)
+    options = {"hasconst": fit.encoder.terms.intercept}
+    if training.weights is None:
+        model = OLS(response, columns, **options)
+    else:
+        model = WLS(response, columns, training.weights.copy(), **options)
+    # statsmodels' pseudo-inverse and its rank test both fail on columns in large units; its QR does not.
+    results = model.fit(method="qr")
+    if model.rank < columns.shape[1]:
+        model.rank = columns.shape[1]
+        model.df_model, model.df_resid = model.rank - model.k_constant, len(columns) - model.rank
+        results = model.fit(method="qr")
+    return with_our_covariance(results, fit)
+
+
+def with_our_covariance(results: Any, fit: ParametricFit) -> Any:
+    """Carry a robust covariance over, so that the exported tests equal the fit's."""
+    if not fit.spec.covariance.is_default:
+        covariance, inner = fit.estimates.covariance, results._results
+        kept = covariance.conditioner.kept
+        inner.cov_params_default = covariance.matrix[np.ix_(kept, kept)]
+        inner.cov_type = covariance.label
+        inner.cov_kwds = {"description": f"Standard errors are {covariance.label}."}
+        inner.df_resid_inference = float(np.min(fit.estimates.df))
+        for name in ("bse", "tvalues", "pvalues"):
+            inner._cache.pop(name, None)
+    return results

@@ -1,0 +1,137 @@
+"""What every fitted model offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array
+from statreg.core.errors import UnsupportedError
+from statreg.core.options import one_of, public
+from statreg.core.training import RowCounts, Training
+from statreg.formula.encoder import Encoder
+from statreg.formula.terms import parse_formula, update_formula
+from statreg.formula.values import as_numbers
+from statreg.inference.covariance import CovarianceChoice
+from statreg.io.frames import as_frame, visible_columns
+from statreg.models.entry import bind_options
+from statreg.models.spec import ModelSpec
+from statreg.reporting.summary import summarise
+from statreg.tables.table import Summary
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ModelFit(ABC):
+    """Immutable. Whatever grows with the rows is in `training`; every other field is plain data that can be saved."""
+
+    spec: ModelSpec
+    encoder: Encoder
+    counts: RowCounts
+    statistics: Mapping[str, float]
+    training: Training | None
+    notes: tuple[str, ...] = ()
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The kind of model, as the summary's heading."""
+
+    @abstractmethod
+    def predict_values(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:
+        """On the response's scale. If `lenient`, an unknown level or an inestimable row still gets a number."""
+
+    @property
+    def outcome(self) -> str:
+        return "continuous"
+
+    def observed_values(self, data: pd.DataFrame) -> Array:
+        assert self.encoder.terms.response is not None
+        return as_numbers(self.encoder.scope(data).column(self.encoder.terms.response)).ravel()
+
+    def rows(self, purpose: str) -> Training:
+        if self.training is None:
+            raise UnsupportedError(
+                f"{purpose} needs the training rows in memory, and this fit does not hold them: it was saved without "
+                "them, pooled, or fitted on partitions. Fit it on a table in memory, or save it with rows=True."
+            )
+        return self.training
+
+    def with_covariance(self, choice: CovarianceChoice) -> Self:
+        raise UnsupportedError(f"This model ({self.title}) has no standard errors to change. Judge it by sr.cv(fit).")
+
+    @property
+    def formula(self) -> str:
+        return self.spec.formula
+
+    @property
+    def nobs(self) -> int:
+        return self.counts.used
+
+    @property
+    def df_resid(self) -> float:
+        df = self.statistics.get("df_resid", np.nan)
+        return int(df) if float(df).is_integer() else df
+
+    @property
+    def fitted(self) -> pd.Series:
+        """For the rows used."""
+        training = self.rows("fitted")
+        return pd.Series(training.fitted, training.index, name="fitted", copy=True)
+
+    @public
+    def residuals(self, type: str = "response") -> pd.Series:
+        """Observed less fitted, for the rows used."""
+        one_of("type", type, ["response"])
+        training = self.rows("residuals()")
+        return pd.Series(training.response - training.fitted, training.index, name="resid")
+
+    @public
+    def augment(self) -> pd.DataFrame:
+        """Fitted values and residuals for the rows used."""
+        return pd.DataFrame({"fitted": self.fitted, "resid": self.residuals().to_numpy()})
+
+    @public
+    def glance(self) -> pd.Series:
+        """The statistics of the whole fit."""
+        return pd.Series({**self.statistics, "nobs": self.nobs}, dtype=float)
+
+    @public
+    def predict(self, new: Any = None) -> pd.Series | pd.DataFrame:
+        """One value for each row of `new`, NaN where a predictor is missing. By default, for the rows used."""
+        frame = self.new_frame(new)
+        return pd.Series(self.predict_values(frame), frame.index, name="estimate")
+
+    def new_frame(self, new: Any) -> pd.DataFrame:
+        return self.rows("predict() without new rows").frame if new is None else as_frame(new)
+
+    @public
+    def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Self:
+        """Refit with a changed formula, in which `.` stands for what was there, or with other data or options."""
+        frame = self.rows("update() without data=").data if data is None else as_frame(data)
+        shared = {name: options.pop(name) for name in _SHARED_OPTIONS if name in options}
+        options |= {name: None for name in ("weights", "subset") if name in shared and shared[name] is None}
+        if formula is not None:
+            options["formula"] = update_formula(parse_formula(self.formula), formula, visible_columns(frame))
+        spec = self.spec.with_options(**options)
+        if shared.keys() & {"vcov", "cluster"}:
+            spec = spec.with_options(covariance=CovarianceChoice())
+        spec, frame = bind_options(spec, frame, **shared)
+        refit: Any = spec.fit(frame)
+        return refit  # type: ignore[no-any-return]
+
+    @public
+    def summary(self) -> Summary:
+        """Readable in a terminal, and rich in a notebook."""
+        return summarise(self)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+_SHARED_OPTIONS = ("weights", "subset", "vcov", "cluster", "context")

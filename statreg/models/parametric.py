@@ -1,0 +1,163 @@
+"""What a fit with coefficients and a covariance offers."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array
+from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listing, recording, warn
+from statreg.core.estimates import Covariance, Estimates
+from statreg.core.options import one_of, public
+from statreg.core.protocols import IdentityLink, Link
+from statreg.formula.encoder import Encoder, NewRows
+from statreg.inference.covariance import CovarianceChoice, estimates_with
+from statreg.inference.prediction import linear_predictor, predictor_variances
+from statreg.inference.wald import coefficient_table, wald_columns
+from statreg.models.entry import bind_options
+from statreg.models.fit import ModelFit
+from statreg.reporting.summary import coefficient_rows, summarise
+from statreg.solvers.least_squares import Solution
+from statreg.tables.table import Facts, Summary, Table
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ParametricFit(ModelFit):
+    estimates: Estimates
+
+    @property
+    def link(self) -> Link:
+        return IdentityLink()
+
+    @property
+    def coef(self) -> pd.Series:
+        return pd.Series(self.estimates.values, list(self.estimates.names), name="estimate", copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        names = pd.Index(self.estimates.names)
+        return pd.DataFrame(self.estimates.covariance.matrix, names, names, copy=True)
+
+    @public
+    def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """A row for each coefficient, with its test and Wald limits."""
+        return coefficient_table(self.estimates, level, exponentiate)
+
+    @public
+    def confint(self, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
+        """Confidence limits: "wald" or "profile"."""
+        one_of("method", method, ["wald", "profile"])
+        limits = self.profile_limits(level) if method == "profile" else self.wald_limits(level)
+        return pd.DataFrame(limits, list(self.estimates.names), ["conf_low", "conf_high"])
+
+    def wald_limits(self, level: float) -> Array:
+        return np.asarray(self.tidy(level)[["conf_low", "conf_high"]])
+
+    def profile_limits(self, level: float) -> Array:
+        raise UnsupportedError(f'This model ({self.title}) has no profile limits. Use method="wald" or "bootstrap".')
+
+    @public
+    def with_vcov(self, vcov: str | None = None, *, cluster: Any = None, **options: Any) -> Self:
+        """A new fit whose tests, limits and tables all use this covariance."""
+        training = self.rows("with_vcov()")
+        spec = self.spec.with_options(covariance=CovarianceChoice())
+        spec, frame = bind_options(spec, training.data, vcov=vcov, cluster=cluster)
+        try:
+            choice = replace(spec.covariance, **options)
+        except OptionError:
+            raise
+        except TypeError:
+            raise OptionError(f"with_vcov() has no argument among {listing(options)}.") from None
+        fit = replace(self, spec=spec.with_options(covariance=choice), training=replace(training, data=frame))
+        with recording() as notes:
+            fit = fit.with_covariance(choice)
+        return replace(fit, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+
+    def with_covariance(self, choice: CovarianceChoice) -> Self:
+        return replace(self, estimates=estimates_with(self, choice))
+
+    def encode(self, data: pd.DataFrame, *, lenient: bool = False) -> NewRows:
+        """New rows as a design for `estimates`. A model with further columns or offsets adds them here."""
+        return self.encoder.encode(data, lenient=lenient)
+
+    def predict_values(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:
+        return self.link.inverse(linear_predictor(self.estimates, self.encode(data, lenient=lenient), lenient=lenient))
+
+    @public
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        interval: str | None = None,
+        level: float = 0.95,
+        scale: str = "response",
+        weights: Any = None,
+    ) -> pd.Series | pd.DataFrame:
+        """One value for each row of `new`, NaN where a predictor is missing. By default, for the rows used.
+
+        `interval` is "confidence" for the mean or "prediction" for a new observation; either gives a table.
+        `scale` is "response" (the formula's left side), "link", or "original" to undo a log on the left side.
+        `weights` are the new rows' weights, for the prediction intervals of a weighted fit.
+        """
+        one_of("interval", interval, [None, "confidence", "prediction"])
+        one_of("scale", scale, ["response", "link", "original"])
+        frame = self.new_frame(new)
+        rows = self.encode(frame)
+        link = IdentityLink() if scale == "link" else self.link if scale == "response" else self.unlogging()
+        predictor = linear_predictor(self.estimates, rows)
+        if interval is None:
+            return pd.Series(link.inverse(predictor), frame.index, name="estimate")
+        variances = predictor_variances(self.estimates.covariance, rows.design)
+        if interval == "prediction":
+            variances += self.noise_variances(rows, weights)
+        errors = np.where(np.isnan(predictor), np.nan, np.sqrt(variances))
+        linear = wald_columns(predictor, errors, float(np.min(self.estimates.df)), level)
+        # Limits for one observation are quantiles, which need no correction when a log is undone.
+        edge = self.unlogging(mean=False) if (scale, interval) == ("original", "prediction") else link
+        ends = edge.inverse(linear["conf_low"]), edge.inverse(linear["conf_high"])
+        columns = {
+            "estimate": link.inverse(predictor),
+            "std_error": errors * np.abs(link.inverse_deriv(predictor)),
+            "conf_low": np.minimum(*ends),
+            "conf_high": np.maximum(*ends),
+        }
+        return pd.DataFrame(columns, frame.index)
+
+    def noise_variances(self, rows: NewRows, weights: Any) -> Array | float:
+        """The variance of a new observation about its mean."""
+        raise UnsupportedError(f'This model ({self.title}) has no prediction intervals. Use interval="confidence".')
+
+    def unlogging(self, *, mean: bool = True) -> Link:
+        """From the linear predictor to the response before its log was taken."""
+        raise UnsupportedError('scale="original" needs a least-squares fit with a logged response, as in "log(y) ~ x".')
+
+    @public
+    def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:
+        """Readable in a terminal, and rich in a notebook."""
+        above = (*self.facts(), ("Std. errors", self.estimates.covariance.label))
+        return summarise(self, above=above, tables=self.summary_tables(level, exponentiate))
+
+    def facts(self) -> Facts:
+        """The model's own lines for the top of the summary."""
+        return ()
+
+    def summary_tables(self, level: float, exponentiate: bool) -> tuple[Table, ...]:
+        symbol = "z" if np.isinf(self.estimates.df).all() else "t"
+        first = "Exp(estimate)" if exponentiate else "Estimate"
+        return (coefficient_rows(self.tidy(level, exponentiate), symbol, level, first=first),)
+
+
+def named_estimates(encoder: Encoder, solution: Solution, covariance: Covariance, df: float) -> Estimates:
+    """Name a solution's coefficients, and warn of those that are aliased or nearly so."""
+    names = encoder.names
+    if solution.rank < len(names):
+        aliased = listing((names[j] for j in np.flatnonzero(np.isnan(solution.coefficients))), 12)
+        warn(f"Aliased with earlier columns or never present, and so not estimated: {aliased}.", FitWarning)
+    if len(solution.fragile):
+        warn(
+            f"Almost a combination of earlier columns: {listing(names[j] for j in solution.fragile)}. R would drop "
+            "it; here it is kept, and its estimate rests on the data's last digits. Centre it, or use poly().",
+            FitWarning,
+        )
+    return Estimates(names, solution.coefficients, covariance, df, encoder.term_columns, solution.null_space)

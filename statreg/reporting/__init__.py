@@ -1,0 +1,1 @@
+"""Summaries, model tables and the HTML report."""

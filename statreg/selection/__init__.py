@@ -1,0 +1,1 @@
+"""Validation, tuning and the selection of terms."""

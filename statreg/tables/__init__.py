@@ -1,0 +1,1 @@
+"""Table values and a writer for each format."""
