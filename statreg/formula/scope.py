@@ -134,7 +134,7 @@ class Scope:
                 value = operators.binary(operator, value, self.evaluate(operand))
             return value
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            if isinstance(error, _LocatedError) or (isinstance(error, DataError)):
+            if isinstance(error, _LocatedError | DataError):
                 raise
             raise _LocatedError(f"In {node.text}: {error}") from error
 

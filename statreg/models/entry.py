@@ -26,6 +26,8 @@ def fit_model(
 ) -> Any:
     """What every `sr.<model>` calls."""
     bind = partial(bind_options, spec, weights=weights, subset=subset, vcov=vcov, cluster=cluster, context=context)
+    if hasattr(type(data), "fit_pooled"):
+        return data.fit_pooled(bind)
     bound, frame = bind(as_frame(data))
     return bound.fit(frame)
 

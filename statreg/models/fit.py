@@ -1,5 +1,6 @@
 """What every fitted model offers."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -126,6 +127,20 @@ class ModelFit(ABC):
     def summary(self) -> Summary:
         """Readable in a terminal, and rich in a notebook."""
         return summarise(self)
+
+    @public
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """A matplotlib figure: the model's usual one, or the `kind` named. `ax=` draws on your own axes."""
+        from statreg.diagnostics.figures import plot_fit
+
+        return plot_fit(self, kind, **options)
+
+    @public
+    def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
+        """Write one file that `sr.load` opens. It holds the training rows only with `rows=True`."""
+        from statreg.models.saving import save_fit
+
+        save_fit(self, path, rows=rows)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -51,6 +51,13 @@ class ParametricFit(ModelFit):
         limits = self.profile_limits(level) if method == "profile" else self.wald_limits(level)
         return pd.DataFrame(limits, list(self.estimates.names), ["conf_low", "conf_high"])
 
+    @public
+    def sentence(self, term: str, level: float = 0.95, exponentiate: bool = False) -> str:
+        """One coefficient as a paper would print it."""
+        from statreg.reporting.sentences import coefficient_sentence
+
+        return coefficient_sentence(self, term, level, exponentiate)
+
     def wald_limits(self, level: float) -> Array:
         return np.asarray(self.tidy(level)[["conf_low", "conf_high"]])
 

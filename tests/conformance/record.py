@@ -12,11 +12,10 @@ def record(area):
         return json.dumps(str(value), ensure_ascii=False)
 
     script = [f"source({text(FOLDER / 'prelude.R')})", "out <- list(R = versions())"]
-    script += [
-        f"out[[{text(name)}]] <- run({text(name)}, {text(FOLDER / 'data' / (case['data'] + '.csv'))}, {text(case['r'])})"
-        for name, case in cases(area).items()
-        if "r" in case
-    ]
+    for name, case in cases(area).items():
+        if "r" in case:
+            path = FOLDER / "data" / f"{case['data']}.csv"
+            script.append(f"out[[{text(name)}]] <- run({text(name)}, {text(path)}, {text(case['r'])})")
     script.append(f"save_json(out, {text(FOLDER / 'expected' / (area + '.json'))})")
     subprocess.run(["Rscript", "-"], input="\n".join(script), encoding="utf-8", check=True)
 

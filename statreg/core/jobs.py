@@ -1,0 +1,63 @@
+"""Many refits at once, with a progress bar on a terminal."""
+
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from statreg.core.errors import recording
+from statreg.core.options import whole_number
+from statreg.core.parallel import cores, in_threads
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_has_bar: contextvars.ContextVar[bool] = contextvars.ContextVar("has_bar", default=False)
+
+
+def run_jobs(task: Callable[[T], U], items: Sequence[T], *, n_jobs: Any = 1, label: str = "") -> list[U]:
+    """`task(item)` for each item, in order, with the refits' warnings kept quiet.
+
+    `n_jobs` is a number of threads, -1 for every core, or a Dask client. Give each item its own seed from
+    `seeds`, so that the result does not depend on `n_jobs`.
+    """
+    from tqdm import tqdm
+
+    job = partial(_quietly, task)
+    if hasattr(n_jobs, "scheduler_info"):
+        results = _on_cluster(n_jobs, job, items)
+    else:
+        results = in_threads(job, items, cores() if n_jobs == -1 else whole_number("n_jobs (or -1)", n_jobs))
+    # disable=None hides the bar unless the stream is a terminal.
+    return list(tqdm(results, label, len(items), leave=False, delay=1, disable=_has_bar.get() or None))
+
+
+def seeds(seed: int | None, count: int) -> list[np.random.SeedSequence]:
+    """Independent streams for `np.random.default_rng`."""
+    return np.random.SeedSequence(None if seed is None else whole_number("seed", seed, 0)).spawn(count)
+
+
+def _quietly(task: Callable[[T], U], item: T) -> U:
+    token = _has_bar.set(True)
+    try:
+        with recording(quiet=True), np.errstate(all="ignore"):
+            return task(item)
+    finally:
+        _has_bar.reset(token)
+
+
+def _apply(job: Callable[[T], U], item: T) -> U:
+    return job(item)
+
+
+def _on_cluster(client: Any, job: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
+    # The job holds the data, so it travels to each worker once and not with every item.
+    [shared] = client.scatter([job], hash=False)
+    futures = [client.submit(_apply, shared, item, pure=False) for item in items]
+    try:
+        for future in futures:
+            yield future.result()
+    finally:
+        client.cancel(futures)
