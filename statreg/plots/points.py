@@ -1,0 +1,83 @@
+"""Scatter plots that stay quick and readable at any size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from statreg.core.arrays import Array
+from statreg.plots.canvas import COLOURS
+
+# Past this many points, markers hide each other and cost seconds, so their density is drawn instead.
+MOST_MARKERS = 5000
+
+
+def scatter(ax: Any, x: Array, y: Array, *, colour: str = COLOURS[0], cells: int = 130) -> None:
+    """Markers for a few points. For many, cells shaded by the log of their count, in which a lone point still shows."""
+    x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+    known = np.isfinite(x) & np.isfinite(y)
+    if not known.all():
+        x, y = x[known], y[known]
+    if len(x) <= MOST_MARKERS:
+        crowding = max(len(x), 100) / 100
+        size, alpha = 20 / crowding**0.35, 0.75 / crowding**0.2
+        ax.scatter(x, y, s=size, color=colour, alpha=alpha, linewidths=0, rasterized=len(x) > 500)
+        return
+    from matplotlib.colors import LinearSegmentedColormap, to_rgb
+
+    tall = cells * 3 // 4
+    (column, left, right), (row, bottom, top) = _cells(x, cells), _cells(y, tall)
+    counts = np.bincount(row * cells + column, minlength=tall * cells).reshape(tall, cells)
+    base = np.array(to_rgb(colour))
+    shades = LinearSegmentedColormap.from_list("", np.array([0.55 + 0.45 * base, base, 0.3 * base]))
+    ax.update_datalim([(left, bottom), (right, top)])
+    # A mesh, unlike an image, leaves the axes' aspect alone and lets later artists widen the limits.
+    mesh = ax.pcolormesh(
+        np.linspace(left, right, cells + 1),
+        np.linspace(bottom, top, tall + 1),
+        np.ma.log(counts),
+        cmap=shades,
+        vmin=0,
+        vmax=np.log(max(counts.max(), 10)),
+        rasterized=True,
+    )
+    mesh.sticky_edges.x.clear()
+    mesh.sticky_edges.y.clear()
+    ax.autoscale_view()
+
+
+def _cells(values: Array, count: int) -> tuple[Array, float, float]:
+    low, high = float(values.min()), float(values.max())
+    if high == low:
+        pad = abs(low) / 20 or 0.5
+        low, high = low - pad, high + pad
+    return np.minimum(((values - low) * (count / (high - low))).astype(np.intp), count - 1), low, high
+
+
+def name_points(ax: Any, x: Array, y: Array, names: Sequence[object]) -> None:
+    """Write each name beside its point, towards the middle of the axes."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    placed: list[tuple[float, float]] = []
+    for at_x, at_y, name in sorted(zip(x, y, names, strict=True), key=lambda point: -point[1]):
+        across, up = (at_x - left) / (right - left), (at_y - bottom) / (top - bottom)
+        lowered = up
+        for other_across, other_up in placed:
+            if abs(across - other_across) < 0.2 and lowered > other_up - 0.04:
+                lowered = other_up - 0.04
+        placed.append((across, lowered))
+        side = -1 if across > 0.5 else 1
+        ax.annotate(
+            shortened(str(name), 24),
+            (at_x, at_y),
+            xytext=(5 * side, 220 * (lowered - up)),
+            textcoords="offset points",
+            ha="right" if side < 0 else "left",
+            va="center",
+            fontsize="x-small",
+            color="0.25",
+        )
+
+
+def shortened(label: str, most: int = 40) -> str:
+    """Cut in the middle, since names that share a stem differ at their ends."""
+    return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-(most // 2) :]}"
