@@ -107,6 +107,21 @@ def model_frame(
     return ModelFrame(scope, used, counts, values, weight_values)
 
 
+def without_idle_squares(terms: Terms, scope: Scope) -> Terms:
+    """Drop the squares that `quadratic()` made of factors, bases and two-valued numbers, which add nothing."""
+
+    def has_curve(square: Node) -> bool:
+        base = scope.column(square.children[0].children[0])
+        if isinstance(base, Factor | Matrix):
+            return False
+        numbers = as_numbers(base)
+        return bool(((numbers > np.fmin.reduce(numbers)) & (numbers < np.fmax.reduce(numbers))).any())
+
+    idle = {square for square in terms.squares if scope.rows and not has_curve(square)}
+    kept = tuple(term for term in terms.terms if idle.isdisjoint(term))
+    return replace(terms, terms=kept, removed=tuple(node for node in terms.removed if node not in idle), squares=())
+
+
 def term_variables(terms: Terms) -> list[Node]:
     """Every variable whose missing rows a fit of these terms drops."""
     return [*([] if terms.response is None else [terms.response]), *terms.variables, *terms.offsets, *terms.removed]

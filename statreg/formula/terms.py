@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from statreg.core.errors import FormulaError, FormulaWarning, warn
+from statreg.core.errors import FormulaError, FormulaWarning, recording, warn
 from statreg.formula.parser import parse
 from statreg.formula.syntax import Call, Chain, Dot, Group, Literal, Name, Node, Unary, split, ungroup
 
@@ -45,6 +45,7 @@ class Terms:
     """A formula with its algebra worked out. Each term is a tuple of variables, and terms are in R's order.
 
     `removed` holds variables that the formula names and then takes away. As in R, their missing rows are dropped.
+    `squares` are those that `quadratic()` added, until the data shows which of them mean something.
     """
 
     response: Node | None
@@ -52,6 +53,7 @@ class Terms:
     intercept: bool = True
     offsets: tuple[Node, ...] = ()
     removed: tuple[Node, ...] = ()
+    squares: tuple[Node, ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Node, ...]:
@@ -99,15 +101,20 @@ def expand(formula: Formula, columns: Sequence[str] = (), part: int = 0) -> Term
     return terms
 
 
-def update_formula(old: Formula, change: str, columns: Sequence[str] = ()) -> str:
-    """Apply a formula in which `.` stands for what was there. Parts after `|` stay unless the change has them."""
+def update_formula(old: Formula, change: str, columns: Sequence[str] = (), fitted: Terms | None = None) -> str:
+    """Apply a formula in which `.` stands for what was there. Parts after `|` stay unless the change has them.
+
+    `fitted` are the terms that a fit of `old` used, which tell which of `quadratic()`'s squares it kept.
+    """
     new = parse_formula(change, needs_response=False)
     response = old.response
     if new.response is not None and old.response is not None:
         response = _substitute(new.response, old.response)
     parts = list(old.parts)
-    if _has_dot(parts[0]):
-        parts[0] = parse(expand(old, columns).right_text)
+    with recording(quiet=True):
+        terms = expand(old, columns)
+    idle = set() if fitted is None else set(terms.squares) - set(fitted.variables)
+    parts[0] = parse(terms.keeping([term for term in terms.terms if idle.isdisjoint(term)]).right_text)
     for i, part in enumerate(new.parts):
         before = Group(parts[i] if i < len(parts) else Literal(1))
         parts[i : i + 1] = [parse(expand(Formula(response, (_substitute(part, before),))).right_text)]
@@ -157,6 +164,7 @@ def _expand(response: Node | None, right: Node, dot: tuple[str, ...]) -> tuple[T
         algebra.intercept,
         tuple(variables[i] for i in sorted(offsets) if any(i in term for term in sets)),
         tuple(node for i, node in enumerate(variables) if i not in in_use),
+        tuple(algebra.squares),
     )
     return terms, tuple(algebra.doubts)
 
@@ -171,6 +179,7 @@ class _Algebra:
         self.positions: dict[Node, int] = {} if response is None else {ungroup(response): 0}
         self.intercept = True
         self.doubts: list[str] = []
+        self.squares: list[Node] = []
 
     def terms(self, node: Node, adding: bool) -> _Sets:
         """`adding` is False below an odd number of minus signs, where 0 and 1 swap their meanings."""
@@ -188,6 +197,8 @@ class _Algebra:
             case Unary(operator="-"):
                 self.terms(node.children[0], not adding)
                 return {}
+            case Call(function="quadratic"):
+                return self.quadratic(node)
             case Chain(operators=("^",)):
                 return self.power(node, adding)
             case Chain() if set(node.operators) <= {"+", "-", "*", "/", ":", "%in%"}:
@@ -238,6 +249,17 @@ class _Algebra:
             if list(result) == list(before):
                 break
         return result
+
+    def quadratic(self, node: Call) -> _Sets:
+        """The terms, their squares and their pairwise interactions."""
+        if not node.children or any(node.keywords):
+            raise FormulaError(f"In {node}: list the terms, as in quadratic(a + b + c).")
+        terms = self.collect(term for child in node.children for term in self.terms(child, True))
+        variables = list(self.positions)
+        singles = [variables[min(term)] for term in terms if len(term) == 1]
+        squares = [Call("I", (Chain(("^",), (variable, Literal(2))),)) for variable in singles]
+        self.squares.extend(squares)
+        return self.collect([*map(self.variable, squares), *self.combine(terms, ":", terms)], dict(terms))
 
     @staticmethod
     def collect(terms: Iterable[frozenset[int]], into: _Sets | None = None) -> _Sets:

@@ -115,7 +115,8 @@ class ModelFit(ABC):
         shared = {name: options.pop(name) for name in _SHARED_OPTIONS if name in options}
         options |= {name: None for name in ("weights", "subset") if name in shared and shared[name] is None}
         if formula is not None:
-            options["formula"] = update_formula(parse_formula(self.formula), formula, visible_columns(frame))
+            old = parse_formula(self.formula)
+            options["formula"] = update_formula(old, formula, visible_columns(frame), self.encoder.terms)
         spec = self.spec.with_options(**options)
         if shared.keys() & {"vcov", "cluster"}:
             spec = spec.with_options(covariance=CovarianceChoice())

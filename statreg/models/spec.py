@@ -14,7 +14,7 @@ from statreg.core.errors import FormulaError, OptionError, did_you_mean, listing
 from statreg.core.protocols import Fit
 from statreg.core.training import Training, WorkingProblem
 from statreg.formula.encoder import Encoder
-from statreg.formula.model_frame import ModelFrame, model_frame, term_variables
+from statreg.formula.model_frame import ModelFrame, model_frame, term_variables, without_idle_squares
 from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Node, split, ungroup
 from statreg.formula.terms import Terms, expand, parse_formula
@@ -112,6 +112,8 @@ class ModelSpec(ABC):
                 raise FormulaError(f"{variable} is a random effect, which sr.lmer fits. For 'or', write I{variable}.")
         memory = Memory(self.context, settings or {}) if like is None else like.encoder.scope(data).memory
         scope = Scope(data, memory, response=terms.response)
+        if terms.squares:
+            terms = without_idle_squares(terms, scope) if like is None else like.encoder.terms
         frame = model_frame(scope, [*term_variables(terms), *extra], weights=self.weights, subset=self.subset)
         encoder = frame.encoder(terms) if like is None else like.encoder
         return Prepared(frame, encoder, frame.design(encoder), frame.offset(terms))
