@@ -1,0 +1,146 @@
+"""What fits with a family and a link share: residual kinds, influence, and the statistics of the whole fit."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.design import Design
+from statreg.core.errors import FitWarning, counted, warn
+from statreg.core.options import one_of, public
+from statreg.core.protocols import Link, require_scored
+from statreg.core.training import Training, WorkingProblem
+from statreg.diagnostics.influence import influence_columns
+from statreg.models.parametric import ParametricFit
+from statreg.models.response import Response, observed_response
+from statreg.models.spec import Prepared
+from statreg.solvers.families import Family, NegativeBinomial, weighted_sum
+from statreg.solvers.irls import IrlsResult, Observations, irls, linearise
+from statreg.solvers.likelihood import DEVIANCE_TOLERANCE, LARGEST_THETA
+from statreg.tables.table import Facts
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GeneralisedFit(ParametricFit):
+    """`response_levels` are a text response's: the non-event, then the event."""
+
+    family: Family
+    response_levels: tuple[str, ...] | None = None
+
+    @property
+    def link(self) -> Link:
+        return self.family.link
+
+    @property
+    def outcome(self) -> str:
+        return self.family.outcome
+
+    def observed_values(self, data: pd.DataFrame) -> Array:
+        return observed_response(self.encoder, data, self.response_levels)
+
+    def facts(self) -> Facts:
+        power = f", power {self.family.power:g}" if hasattr(self.family, "power") else ""
+        facts = [("Family", f"{self.family.name}{power}, {self.family.link_name} link")]
+        if self.response_levels is not None:
+            facts.append(("Event", "'{1}', against '{0}'".format(*self.response_levels)))
+        return tuple(facts)
+
+    @public
+    def residuals(self, type: str = "deviance") -> pd.Series:
+        """For the rows used: "deviance", "pearson", "working" or "response"."""
+        one_of("type", type, ["deviance", "pearson", "working", "response"])
+        training = self.rows("residuals()")
+        values = training.response - training.fitted
+        if type != "response":
+            working = require_scored(self, "residuals()")
+            values = working.residuals
+            if type == "pearson":
+                values = np.copysign(values, self._gaps(training)) * np.sqrt(_ones(working.weights))
+            elif type == "deviance":
+                deviances = np.maximum(self.family.deviances(training.response, training.fitted), 0)
+                values = np.copysign(np.sqrt(deviances * _ones(training.weights)), self._gaps(training))
+        return pd.Series(values, training.index, name="resid", copy=True)
+
+    @staticmethod
+    def _gaps(training: Training) -> Array:
+        return np.asarray(training.response - training.fitted)
+
+    @public
+    def augment(self) -> pd.DataFrame:
+        """For the rows used: fitted means, deviance residuals, leverage, Cook's distance and scaled residuals."""
+        table = super().augment()
+        # R studentises by a leave-one-out dispersion in all but these two families.
+        fixed = self.family.name in ("binomial", "poisson")
+        working = require_scored(self, "augment()")
+        return table.assign(**influence_columns(working, table["resid"].to_numpy(), fixed_dispersion=fixed))
+
+
+def _ones(weights: Array | None) -> Array | float:
+    return 1.0 if weights is None else weights
+
+
+def glm_training(prepared: Prepared, response: Response, fitted: Array, working: WorkingProblem | None) -> Training:
+    """Its weights are the prior weights, which hold a binomial's trials."""
+    return replace(prepared.training(response.values, fitted, working), weights=response.weights)
+
+
+def glm_statistics(rows: Observations, response: Response, result: IrlsResult, parameters: float) -> dict[str, float]:
+    """R's summary.glm, logLik, AIC and BIC. `parameters` is the rank, or the effective degrees of freedom."""
+    family, working, df = result.family, result.working, rows.count - parameters
+    dispersion = 1.0
+    if not family.fixed_dispersion:
+        dispersion = sum_of_squares(working.residuals, working.weights) / df if df > 0 else math.nan
+        if df <= 0:
+            warn(f"With {counted(rows.count, 'row')}, nothing is left to estimate the dispersion.", FitWarning)
+    statistics = {}
+    if family.has_likelihood and response.whole:
+        log_lik = family.log_likelihood(rows.response, working.mean, rows.weights, result.deviance, response.trials)
+        count = parameters + family.extra_parameters
+        statistics = {
+            "log_lik": log_lik,
+            "aic": -2 * log_lik + 2 * count,
+            "bic": -2 * log_lik + math.log(rows.count) * count,
+        }
+    statistics |= {"deviance": result.deviance, "null_deviance": null_deviance(rows, family), "dispersion": dispersion}
+    if isinstance(family, NegativeBinomial):
+        statistics["theta"] = family.theta
+    return {name: float(value) for name, value in (statistics | {"df_resid": df}).items()}
+
+
+def null_deviance(rows: Observations, family: Family) -> float:
+    """With only the offset, and the intercept if the design has one."""
+    intercept = rows.design.intercept
+    if not intercept:
+        return linearise(rows, family, np.zeros(rows.count)).deviance
+    total = rows.count if rows.weights is None else rows.weights.sum()
+    mean = np.array([weighted_sum(rows.response, rows.weights) / total])
+    if mean[0] in family.bounds:
+        return 0.0
+    if rows.offset is None:
+        return weighted_sum(family.deviances(rows.response, mean), rows.weights)
+    start = family.link(mean)
+    if family.link_name == "log":
+        start = start - np.log(weighted_sum(np.exp(rows.offset), rows.weights) / total)
+    constant = replace(rows, design=Design.from_columns([], rows.count, intercept=True))
+    return irls(constant, family, start=start, tolerance=DEVIANCE_TOLERANCE).deviance
+
+
+def warn_of_doubts(result: IrlsResult) -> None:
+    """Say so when the search did not end at an ordinary maximum."""
+    family = result.family
+    if result.blocked:
+        warn(
+            f"The fit stopped at the edge of the means that the {family.name} family allows, so its standard errors "
+            f"do not hold. The {'logit' if family.outcome == 'binary' else 'log'} link has no such edge.",
+            FitWarning,
+        )
+    elif not result.converged:
+        warn(
+            f"The fit did not converge in {counted(result.iterations, 'iteration')}, so its numbers are not final. "
+            "Look for outlying rows, or try another link.",
+            FitWarning,
+        )
+    if isinstance(family, NegativeBinomial) and not family.known and family.theta > 0.99 * LARGEST_THETA:
+        warn('Theta is infinite: the counts vary no more than Poisson counts do. Use family="poisson".', FitWarning)
