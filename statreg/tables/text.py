@@ -8,22 +8,29 @@ from collections.abc import Sequence
 from statreg.tables.table import Facts, Summary, Table
 
 _FIGURE = re.compile(r"[-<(\[]*[\d,]+")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 _LEAST_WIDTH = 80
 
 
 def table_text(table: Table) -> str:
     columns = []
-    for j, heading in enumerate(table.header):
-        cells = [_printable(row[j]) for row in table.rows]
-        cells = [_printable(heading), *(cells if j < table.labels else _on_the_point(cells))]
-        width = max(map(_width, cells))
-        pads = [" " * (width - _width(cell)) for cell in cells]
-        columns.append([cell + pad if j < table.labels else pad + cell for cell, pad in zip(cells, pads, strict=True)])
-    head, *body = ("  ".join(cells) for cells in zip(*columns, strict=True))
+    for j, (heading, side) in enumerate(zip(table.header, table.sides, strict=True)):
+        cells = ["  " * (j == 0 and i in table.indented) + printable(row[j]) for i, row in enumerate(table.rows)]
+        columns.append(padded([printable(heading), *(cells if side == "left" else _on_the_point(cells))], side))
+    head, *body = ["  ".join(cells) for cells in zip(*columns, strict=True)] or [""]
+    rule = "-" * _width(head)
+    for i in sorted(table.rules, reverse=True):
+        body.insert(i, rule)
     notes = [_wrap(note, _width(head)) for note in table.notes]
-    lines = [*filter(None, [_printable(table.title)]), head, "-" * _width(head), *body, *notes]
+    lines = [*filter(None, [printable(table.title)]), head, rule, *body, *([""] if notes else []), *notes]
     return "\n".join(line.rstrip() for line in lines)
+
+
+def padded(cells: Sequence[str], side: str) -> list[str]:
+    """To one width on the screen."""
+    width = max(map(_width, cells))
+    pads = (" " * (width - _width(cell)) for cell in cells)
+    return [cell + pad if side == "left" else pad + cell for cell, pad in zip(cells, pads, strict=True)]
 
 
 def summary_text(summary: Summary) -> str:
@@ -35,13 +42,14 @@ def summary_text(summary: Summary) -> str:
         return [_wrap(text, width, label.ljust(indent)) for label, text in pairs]
 
     warnings = [_wrap(warning, width, "Warning: ") for warning in summary.warnings]
-    parts = [[_printable(summary.title), *facts(summary.above)], *([t] for t in tables), facts(summary.below), warnings]
+    opening = [*filter(None, [printable(summary.title)]), *facts(summary.above)]
+    parts = [opening, *([table] for table in tables), facts(summary.below), warnings]
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
 def _wrap(text: str, width: int, lead: str = "") -> str:
     return textwrap.fill(
-        _printable(text),
+        printable(text),
         max(width, _LEAST_WIDTH),
         initial_indent=lead,
         subsequent_indent=" " * len(lead),
@@ -57,8 +65,8 @@ def _on_the_point(cells: Sequence[str]) -> list[str]:
     return [cell if tail is None else cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
 
 
-def _printable(text: str) -> str:
-    """A line break or an escape sequence in a name must not drive the terminal."""
+def printable(text: str) -> str:
+    """A line break or an escape sequence in a name must not drive the terminal, or end a row or an XML file."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
