@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,6 +29,9 @@ class Block:
     coding: Array | None = None
     shift: float = 0.0
 
+    # False for a subclass whose rows are more than a cell's coding times a value.
+    by_cell: ClassVar[bool] = True
+
     def take(self, rows: Rows) -> "Block":
         values, codes = take(self.values, rows), take(self.codes, rows)
         return Block(self.columns, values, codes, self.cells, self.coding, self.shift)
@@ -47,6 +51,20 @@ class Block:
         effects = np.zeros((self.cells, *by_column.shape[1:]))
         effects[self.coding] = by_column
         return effects
+
+    def times(self, effect: Any, rows: slice, out: Array) -> None:
+        """Write these rows' product with the coefficients, given as `to_cells` gives them or as one number."""
+        if self.codes is not None:
+            np.take(effect, self.codes[rows], out=out, mode="clip")
+            if self.values is not None:
+                out *= self.values[rows]
+        elif self.values is None:
+            out.fill(effect)
+        elif self.shift:
+            np.subtract(self.values[rows], self.shift, out=out)
+            out *= effect
+        else:
+            np.multiply(self.values[rows], effect, out=out)
 
     def fill(self, out: Array, rows: Rows) -> None:
         """Write these rows into `out`, which has a row for each of the block's columns."""
@@ -175,17 +193,7 @@ class Design:
             total = result[rows]
             part = np.empty_like(total)
             for block, effect in zip(self.blocks, effects, strict=True):
-                if block.codes is not None:
-                    np.take(effect, block.codes[rows], out=part, mode="clip")
-                    if block.values is not None:
-                        part *= block.values[rows]
-                elif block.values is None:
-                    part.fill(effect)
-                elif block.shift:
-                    np.subtract(block.values[rows], block.shift, out=part)
-                    part *= effect
-                else:
-                    np.multiply(block.values[rows], effect, out=part)
+                block.times(effect, rows, part)
                 total += part
 
         for_each(add_blocks, spans(self.rows))

@@ -86,6 +86,11 @@ def recording(*, quiet: bool = False) -> Iterator[list[str]]:
         _quiet.reset(quiet_token)
 
 
+def is_refit() -> bool:
+    """Whether a tool is refitting on some of the rows, where a rare level may be absent by chance."""
+    return _quiet.get()
+
+
 def listing(items: Iterable[object], most: int = 6) -> str:
     """'a', 'b' and 3 more."""
     shown = [f"'{item}'" for item in items]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import OptionError, UnsupportedError
+from statreg.core.errors import FitWarning, OptionError, UnsupportedError, warn
 from statreg.core.estimates import Estimates
 from statreg.core.training import RowCounts, Training, WorkingProblem
 
@@ -78,6 +78,10 @@ class Fit(Protocol):
         """What is predicted: "continuous", "count", "binary" (a probability) or "categories" (one for each level)."""
 
     @property
+    def assumptions(self) -> frozenset[str]:
+        """What `check` may test on the residuals: any of "mean", "variance", "normality" and "independence"."""
+
+    @property
     def training(self) -> Training | None: ...
 
     def rows(self, purpose: str) -> Training:
@@ -111,7 +115,18 @@ def require_fit(fit: Any, tool: str) -> Fit:
     return checked
 
 
-def require_parametric(fit: Any, tool: str, instead: str = "Judge it by sr.cv(fit).") -> Parametric:
+def require_parametric(
+    fit: Any, tool: str, instead: str = "Judge it by sr.cv(fit).", *, tests: bool = True
+) -> Parametric:
+    """`tests` is False for a tool that shows no p-values or limits for the coefficients."""
+    if getattr(fit, "searched", False):
+        if tests:
+            warn(
+                f"{tool} ignores the search that chose these terms, so its p-values and limits are too small. "
+                "The selection's own tidy() allows for it.",
+                FitWarning,
+            )
+        fit = getattr(fit, "chosen", fit)
     if not hasattr(require_fit(fit, tool), "estimates"):
         raise UnsupportedError(
             f"{tool} needs coefficients with a covariance; this model ({fit.title}) has none. {instead}"

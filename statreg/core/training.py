@@ -30,7 +30,8 @@ class WorkingProblem:
 
     `bread` is the inverse of X'WX in the conditioner's basis. `parameters` counts absorbed effects too.
     `least_squares` is False for likelihood fits, whose clustered errors take no (n − 1) / (n − k) factor and
-    keep their own reference distribution.
+    keep their own reference distribution. `absorbed` holds the codes of each absorbed factor; the design is then
+    the demeaned one.
     """
 
     design: Design
@@ -41,10 +42,16 @@ class WorkingProblem:
     parameters: int
     dispersion: float
     least_squares: bool = True
+    absorbed: tuple[Array, ...] = ()
 
     @cached_property
     def conditioned(self) -> Design:
         return self.conditioner.apply(self.design)
+
+    @cached_property
+    def cache(self) -> dict[str, Array]:
+        """For values with one item a row, such as leverage, that several tools need and none should compute twice."""
+        return {}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from statreg.core.arrays import Array
-from statreg.core.errors import DataError, DataWarning, FormulaError, listing, warn
+from statreg.core.errors import DataError, DataWarning, FormulaError, is_refit, listing, warn
 from statreg.formula.syntax import Call, Node
 from statreg.formula.values import LOGICAL_LEVELS, Column, Contrast, Factor, Matrix
 
 MAX_CONTRAST_LEVELS = {"poly": 95, "sum": 5000, "helmert": 5000, "diff": 5000}
 _NUMBER_LIKE = re.compile(r"\s*[-+]?[$€£]?\s*(\d[\d, ]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*[%€]?\s*")
+_WITH_UNIT = re.compile(r"([-+]?\d[\d,]*\.?\d*) ?([^\d\s]{1,10})")
+MOST_AMOUNTS = 12
 _CODE = re.compile(r"-?\d+")
 
 
@@ -61,27 +63,36 @@ def learn_coding(node: Node, column: Column) -> Coding:
         return NumberCoding()
     # As in R, a logical that never varies gives an aliased column and not an error.
     levels = LOGICAL_LEVELS if column.kind == "logical" else column.levels
+    if len(levels) < 2 and is_refit():
+        return FactorCoding((*levels, f"not {levels[0]}"), Contrast(), 0)
     if len(levels) < 2:
         raise DataError(
             f"'{node.label}' has only one level, {listing(levels)}, in the rows used, so it has no effect to estimate. "
             "Remove it from the formula."
         )
-    if column.kind == "text" and not (isinstance(node, Call) and node.function == "as.character"):
-        refuse_numbers_as_text(node, column)
-    if len(levels) > max(100, 0.9 * len(column.codes)):
-        raise DataError(
-            f"'{node.label}' has {len(levels):,} levels in {len(column.codes):,} rows, so it is an identifier and not "
-            f'a factor. Leave it out, as in "y ~ . - {node.text}".'
-        )
+    if not is_refit():
+        _refuse_false_factor(node, column)
     contrast = column.contrast
     if len(levels) > MAX_CONTRAST_LEVELS.get(contrast.kind, len(levels)):
         raise FormulaError(f"In {node.text}: these contrasts take at most {MAX_CONTRAST_LEVELS[contrast.kind]} levels.")
     if contrast.base is not None:
         base = dict(enumerate(levels, 1)).get(contrast.base) if isinstance(contrast.base, int) else contrast.base
-        if base not in levels:
+        if base not in levels and is_refit():
+            base = None
+        elif base not in levels:
             raise FormulaError(f"In {node.text}: the base {contrast.base!r} is not among the levels {listing(levels)}.")
         contrast = Contrast(contrast.kind, base, contrast.columns)
     return FactorCoding(levels, contrast, levels.index(column.levels[int(column.counts().argmax())]))
+
+
+def _refuse_false_factor(node: Node, column: Factor) -> None:
+    if column.kind == "text" and not (isinstance(node, Call) and node.function == "as.character"):
+        refuse_numbers_as_text(node, column)
+    if len(column.levels) > max(100, 0.9 * len(column.codes)):
+        raise DataError(
+            f"'{node.label}' has {len(column.levels):,} levels in {len(column.codes):,} rows, so it is an identifier "
+            f'and not a factor. Leave it out, as in "y ~ . - {node.text}".'
+        )
 
 
 def refuse_numbers_as_text(node: Node, column: Factor) -> None:
@@ -89,7 +100,10 @@ def refuse_numbers_as_text(node: Node, column: Factor) -> None:
     levels = column.levels
     odd = [level for level in levels if not _NUMBER_LIKE.fullmatch(level)]
     if 2 * len(odd) >= len(levels):
-        return
+        # A few doses or terms, such as "36 months", are levels; many amounts with one unit are measurements.
+        units = {match[2] if (match := _WITH_UNIT.fullmatch(level)) else level for level in odd}
+        if len(units) > 1 or len(levels) <= MOST_AMOUNTS:
+            return
     remedy = f"Convert it, read the file with sr.read, or write factor({node.text}) if these are categories."
     if odd:
         raise DataError(f"'{node.label}' is mostly numbers, but is text because of {listing(odd)}. {remedy}")

@@ -20,7 +20,7 @@ from statreg.formula.parser import parse
 from statreg.formula.scope import Scope
 from statreg.formula.syntax import Call, Name, Node, split
 from statreg.formula.terms import Terms
-from statreg.formula.values import Column, Factor, Matrix, as_numbers, is_logical, missing_rows, take_rows
+from statreg.formula.values import Column, Factor, Matrix, as_numbers, missing_rows, take_rows
 
 WARN_DROPPED_SHARE = 0.25
 LARGEST_VALUE = 1e150
@@ -72,13 +72,14 @@ def model_frame(
     """Evaluate the variables on all rows, as R does, and then keep the complete rows within the subset."""
     if not scope.rows:
         raise DataError("The data has no rows.")
+    scope.weights, scope.subset = weights, subset
     weight_node = None if weights is None else parse(weights)
     nodes = list(dict.fromkeys([*variables, *([] if weight_node is None else [weight_node])]))
     columns = [scope.column(node) for node in nodes]
     workers = None if scope.rows > SPAN_ROWS else 1
     flawed = [i for i, clean in enumerate(in_threads(_is_clean, columns, workers)) if not clean]
 
-    keep = np.ones(scope.rows, dtype=bool) if subset is None else _subset_rows(scope, subset)
+    keep = scope.subset_rows()
     selected = int(np.count_nonzero(keep))
     gaps = {nodes[i]: gap for i in flawed if (gap := missing_rows(columns[i]) & keep).any()}
     for gap in gaps.values():
@@ -171,13 +172,6 @@ def _refuse_extreme(node: Node, column: Column) -> None:
         refuse_infinite(node, numbers)
         power = math.floor(math.log10(np.abs(numbers).max()))
         raise DataError(f"'{node.label}' has values near 1e{power}, too large to square. Rescale it.")
-
-
-def _subset_rows(scope: Scope, subset: str) -> Array:
-    value = scope.evaluate(parse(subset))
-    if not is_logical(value):
-        raise FormulaError(f"subset must be true or false for each row, as in \"x > 0\"; '{subset}' is not.")
-    return np.broadcast_to(as_numbers(value) == 1, scope.rows).copy()
 
 
 def _missing_by_column(scope: Scope, gaps: Mapping[Node, Array]) -> dict[str, int]:

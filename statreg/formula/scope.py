@@ -9,18 +9,31 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from statreg.core.arrays import Array
 from statreg.core.errors import DataError, FormulaError, did_you_mean, listing
 from statreg.formula import operators
 from statreg.formula.columns import as_factor, factor_from_series, from_series, parse_dates, rounding_noise, to_series
 from statreg.formula.functions import find_function, function_names
+from statreg.formula.parser import parse
 from statreg.formula.syntax import Call, Chain, Group, Literal, Name, Node, Unary, ungroup
-from statreg.formula.values import Column, Dates, Factor, Matrix, Value, is_column, is_number, missing_rows
+from statreg.formula.values import (
+    Column,
+    Dates,
+    Factor,
+    Matrix,
+    Value,
+    as_numbers,
+    is_column,
+    is_logical,
+    is_number,
+    missing_rows,
+)
 from statreg.io.frames import visible_columns
 
 T = TypeVar("T")
 
-_CONSTANTS = {"pi": math.pi, "T": True, "F": False}
-_CONSTANTS |= {f"np.{name}": getattr(math, name) for name in ("pi", "e", "inf", "nan")}
+CONSTANTS = {"pi": math.pi, "T": True, "F": False}
+CONSTANTS |= {f"np.{name}": getattr(math, name) for name in ("pi", "e", "inf", "nan")}
 
 
 @dataclass(eq=False)
@@ -68,6 +81,8 @@ class Scope:
     memory: Memory
     fitting: bool = True
     response: Node | None = None
+    subset: str | None = None
+    weights: str | None = None
     _values: dict[str, Value] = field(default_factory=dict)
     _series: dict[str, pd.Series] = field(default_factory=dict)
 
@@ -103,6 +118,20 @@ class Scope:
             raise FormulaError(f"'{node.text}' does not give a value for each row.")
         column: Column = value
         return column
+
+    def subset_rows(self) -> Array:
+        """Which rows lie within the model's subset."""
+        if self.subset is None:
+            return np.ones(self.rows, dtype=bool)
+        value = self.evaluate(parse(self.subset))
+        if not is_logical(value):
+            raise FormulaError(f"subset must be true or false for each row, as in \"x > 0\"; '{self.subset}' is not.")
+        return np.broadcast_to(as_numbers(value) == 1, self.rows).copy()
+
+    def row_weights(self) -> Array:
+        """The model's weights, with zero outside its subset or where the weight is missing."""
+        weights = 1.0 if self.weights is None else as_numbers(self.column(parse(self.weights)))
+        return np.where(self.subset_rows() & ~np.isnan(weights), weights, 0.0)
 
     def factor(self, node: Node) -> Factor:
         """Any column or expression as a grouping."""
@@ -145,16 +174,18 @@ class Scope:
                 raise DataError(f"The data has no column '{name}', which the model needs.{hint}")
             return self._like_training(name, from_series(self.series(name)))
         # A name that was a constant when fitting stays one, whatever columns the new rows bring.
-        if name in self.column_names and (self.fitting or not (name in self.memory.context or name in _CONSTANTS)):
+        if name in self.column_names and (self.fitting or not (name in self.memory.context or name in CONSTANTS)):
             column = from_series(self.series(name))
             self.memory.columns[name] = _kind(column)
             return column
         if name in self.memory.context:
             return _from_python(self.memory.context[name], name)
-        if name in _CONSTANTS:
-            return _CONSTANTS[name]
+        if name in CONSTANTS:
+            return CONSTANTS[name]
         columns = visible_columns(self.data)
         hint = did_you_mean(name, columns) or f" The columns are {listing(columns, 12) or 'none'}."
+        if "file" in self.data.attrs and "Did you" not in hint:
+            hint += " If the file's column names are in another row, give it as header=."
         raise _LocatedError(f"There is no column '{name}' in the data.{hint}")
 
     def _like_training(self, name: str, column: Column) -> Column:

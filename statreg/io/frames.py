@@ -1,25 +1,29 @@
 """Any table in memory, as a pandas frame that later edits to the original cannot reach."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statreg.core.errors import DataError, counted
+from statreg.io.options import folded
 
 # Arrays given as options ride along as columns, so that they follow the rows through any resampling.
-_HIDDEN = ("(weights)", "(subset)", "(cluster")
+_HIDDEN = ("(weights)", "(subset)", "(cluster", "(lag", "(folds)", "(groups)", "(time)", "(stratify)")
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """Columns are shared where that is safe: pandas copies on write, and Arrow's buffers never change."""
+def as_frame(data: Any, names: Collection[str] = ()) -> pd.DataFrame:
+    """Columns are shared where that is safe: pandas copies on write, and Arrow's buffers never change.
+
+    `names` are those that the caller will look for. A file's header takes their spelling.
+    """
     if isinstance(data, str | os.PathLike):
         from statreg.io.read import read
 
-        return read(data)
-    if isinstance(data, pd.DataFrame):
+        frame = read(data)
+    elif isinstance(data, pd.DataFrame):
         frame = data.copy(deep=False)
     elif isinstance(data, Mapping):
         frame = _from_mapping(data)
@@ -33,7 +37,17 @@ def as_frame(data: Any) -> pd.DataFrame:
         )
     if not isinstance(frame.columns.dtype, pd.StringDtype):
         frame.columns = pd.Index([str(name) for name in frame.columns], dtype="str")
-    return frame
+    return _respelt(frame, names) if "file" in frame.attrs else frame
+
+
+def _respelt(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Exports change a header's letter case, spacing and Unicode form. One column that matches is the one meant."""
+    columns, renamed = frame.columns.tolist(), {}
+    for name in set(names).difference(columns):
+        matches = [column for column in columns if folded(column) == folded(name)]
+        if len(matches) == 1 and matches[0] not in names:
+            renamed[matches[0]] = name
+    return frame.rename(columns=renamed) if renamed else frame
 
 
 def visible_columns(frame: pd.DataFrame) -> list[str]:

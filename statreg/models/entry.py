@@ -1,6 +1,7 @@
 """From a user's call to a fit: any kind of data, and options given as expressions or arrays."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.errors import OptionError
+from statreg.core.errors import FormulaError, OptionError
+from statreg.formula.parser import parse
+from statreg.formula.scope import CONSTANTS
 from statreg.formula.syntax import quote
+from statreg.formula.terms import parse_formula
 from statreg.io.frames import aligned, as_frame
 from statreg.models.spec import ModelSpec
 
@@ -28,8 +32,24 @@ def fit_model(
     bind = partial(bind_options, spec, weights=weights, subset=subset, vcov=vcov, cluster=cluster, context=context)
     if hasattr(type(data), "fit_pooled"):
         return data.fit_pooled(bind)
-    bound, frame = bind(as_frame(data))
+    names = names_read(spec.formula, weights, subset, cluster).difference(
+        context if isinstance(context, Mapping) else ()
+    )
+    bound, frame = bind(as_frame(data, names))
     return bound.fit(frame)
+
+
+def names_read(formula: str, *options: Any) -> set[str]:
+    """The names in a formula and in those options that are expressions or lists of names."""
+    parsed = parse_formula(formula)
+    names = {name for node in (parsed.response, *parsed.parts) if node is not None for name in node.names()}
+    for option in options:
+        for text in option[:8] if isinstance(option, list | tuple) else [option]:
+            if isinstance(text, str):
+                names.add(text)
+                with suppress(FormulaError):
+                    names.update(parse(text).names())
+    return names - CONSTANTS.keys()
 
 
 def bind_options(

@@ -48,6 +48,10 @@ class ModelFit(ABC):
     def outcome(self) -> str:
         return "continuous"
 
+    @property
+    def assumptions(self) -> frozenset[str]:
+        return frozenset({"mean"})
+
     def observed_values(self, data: pd.DataFrame) -> Array:
         assert self.encoder.terms.response is not None
         return as_numbers(self.encoder.scope(data).column(self.encoder.terms.response)).ravel()
@@ -106,12 +110,16 @@ class ModelFit(ABC):
         return pd.Series(self.predict_values(frame), frame.index, name="estimate")
 
     def new_frame(self, new: Any) -> pd.DataFrame:
-        return self.rows("predict() without new rows").frame if new is None else as_frame(new)
+        return (
+            self.rows("predict() without new rows").frame if new is None else as_frame(new, self.encoder.memory.columns)
+        )
 
     @public
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Self:
         """Refit with a changed formula, in which `.` stands for what was there, or with other data or options."""
-        frame = self.rows("update() without data=").data if data is None else as_frame(data)
+        frame = (
+            self.rows("update() without data=").data if data is None else as_frame(data, self.encoder.memory.columns)
+        )
         shared = {name: options.pop(name) for name in _SHARED_OPTIONS if name in options}
         options |= {name: None for name in ("weights", "subset") if name in shared and shared[name] is None}
         if formula is not None:

@@ -60,6 +60,10 @@ class GaussianFit(ParametricFit):
 
     unlog: Unlog | None = None
 
+    @property
+    def assumptions(self) -> frozenset[str]:
+        return frozenset({"mean", "variance", "normality", "independence"})
+
     @public
     def residuals(self, type: str = "response") -> pd.Series:
         """Observed less fitted. The "pearson" and "deviance" kinds are times the root of the weights."""

@@ -111,7 +111,7 @@ class ModelSpec(ABC):
             if len(split(ungroup(variable), "|")) > 1:
                 raise FormulaError(f"{variable} is a random effect, which sr.lmer fits. For 'or', write I{variable}.")
         memory = Memory(self.context, settings or {}) if like is None else like.encoder.scope(data).memory
-        scope = Scope(data, memory, response=terms.response)
+        scope = Scope(data, memory, response=terms.response, subset=self.subset, weights=self.weights)
         if terms.squares:
             terms = without_idle_squares(terms, scope) if like is None else like.encoder.terms
         frame = model_frame(scope, [*term_variables(terms), *extra], weights=self.weights, subset=self.subset)

@@ -27,7 +27,7 @@ class _Layout:
     def __init__(self, design: Design) -> None:
         self.design = design
         expand_all = design.mix is not None or design.rows * design.width <= SMALL_DESIGN
-        self.grouped = [] if expand_all else [block for block in design.blocks if len(block.columns) > NARROW_FACTOR]
+        self.grouped = [] if expand_all else [b for b in design.blocks if b.by_cell and len(b.columns) > NARROW_FACTOR]
         self.dense = [block for block in design.blocks if block not in self.grouped]
         if self.grouped:
             self.columns = np.concatenate([np.arange(0), *(block.columns for block in self.dense)])

@@ -1,0 +1,1 @@
+"""Tables that arrive as text: their layout, and what each column's cells mean."""

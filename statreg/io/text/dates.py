@@ -1,0 +1,165 @@
+"""Dates as people write them. Day and month are told apart by the values, or not at all."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from statreg.core.errors import DataError, DataWarning, listing, warn
+
+_MONTHS = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+)
+_MONTH_NUMBERS = {spelling: i for i, month in enumerate(_MONTHS, 1) for spelling in (month, month[:3])} | {"sept": 9}
+_PART = r"[0-9]{1,4}|(?i:" + "|".join(_MONTH_NUMBERS) + ")"
+_DATE = (
+    rf"^(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<first>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/]|\.? |\.)"
+    rf"(?P<second>{_PART})(?:st|nd|rd|th)?(?:[-/]|[.,]? |\.)(?P<third>[0-9]{{1,4}})"
+    r"(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<seconds>[0-9]{2}(?:\.[0-9]+)?))? ?"
+    r"(?P<half>(?i:[ap]m))?(?P<zone>Z|UTC|[-+][0-9]{2}(?::?[0-9]{2})?)?)?$"
+)
+_PATTERN = re.compile(_DATE)
+_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+def looks_like_date(cell: str) -> bool:
+    match = _PATTERN.match(cell)
+    if match is None:
+        return False
+    parts = match["first"], match["second"], match["third"]
+    if not (parts[0].isdigit() and parts[1].isdigit()):
+        return len(parts[2]) in (2, 4) or len(parts[0]) == 4
+    # 1.2.10 is a version and 1 2 10 a list, unless there is a full year.
+    full_year = 4 in (len(parts[0]), len(parts[2]))
+    return match["mark"] != " " and (full_year or (len(parts[2]) == 2 and (match["mark"] != "." or len(cell) >= 8)))
+
+
+def date_orders(cells: Iterable[str]) -> set[str]:
+    """The orders of day and month that these cells prove."""
+    proven = set()
+    for match in filter(None, map(_PATTERN.match, cells)):
+        if match["first"].isdigit() and match["second"].isdigit() and len(match["third"]) == 4:
+            first, second = int(match["first"]), int(match["second"])
+            proven.update(["dmy"] if 31 >= first > 12 >= second else ["mdy"] if 31 >= second > 12 >= first else [])
+    return proven
+
+
+def parse_dates(name: str, cells: pa.Array, order: str | None, *, forced: bool) -> pa.Array | None:
+    """Trimmed cells as timestamps, or None if they are not dates.
+
+    `order` is what the rest of the file uses, or with `forced` what the user gave.
+    """
+    sample = cells.drop_null()[:50].to_pylist()
+    if 2 * sum(map(looks_like_date, sample)) <= len(sample):
+        return None
+    try:
+        return pc.cast(cells, pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        pass
+    parts = pc.extract_regex(cells, _DATE)
+    fields = {key: pc.struct_field(parts, key) for key in _PATTERN.groupindex}
+    present = cells.is_valid().to_numpy(zero_copy_only=False)
+    readings = {key: _reading(fields, key) for key in ([order] if forced and order else _WORDS)}
+    failures = {key: np.isnat(days) & present for key, days in readings.items()}
+    valid = [key for key in readings if not failures[key].any()]
+    if not valid:
+        odd = cells.filter(min(failures.values(), key=np.count_nonzero)).to_pylist()
+        warn(
+            f"'{name}' holds dates, but stays text because of {listing(odd, 3)}. If that means missing, pass na=.",
+            DataWarning,
+        )
+        return None
+    days = readings[valid[0] if len(valid) == 1 else _settle_order(name, cells, fields, readings, valid, order)]
+    stamps = days.astype("datetime64[us]") + _time_of_day(fields)
+    zones = pc.unique(fields["zone"]).drop_null().to_pylist()
+    if len(zones) > 1:
+        offsets = [
+            pd.Timestamp(f"2000-01-01T00:00{zone.replace('UTC', 'Z')}").utcoffset() or pd.Timedelta(0) for zone in zones
+        ]
+        stamps -= np.array(offsets, dtype="timedelta64[us]")[
+            pc.index_in(fields["zone"], pa.array(zones, cells.type)).fill_null(0)
+        ]
+        warn(f"'{name}' has several time zones, so its times were read in UTC.", DataWarning)
+    return pa.array(stamps, mask=np.isnat(stamps))
+
+
+def _number(field: pa.Array, blank: float = np.nan) -> np.ndarray:
+    digits = pc.if_else(pc.match_substring_regex(field, "^[0-9]"), field, None)
+    return np.asarray(pc.cast(digits, pa.float64()).fill_null(blank))
+
+
+def _reading(fields: dict[str, pa.Array], order: str) -> np.ndarray:
+    """The days under one order, NaT where that makes no date. A full year first, or a month's name, speaks for itself."""
+    texts = [fields[key] for key in ("first", "second", "third")]
+    numbers = np.array([_number(text) for text in texts])
+    lengths = np.array([np.asarray(pc.utf8_length(text).fill_null(0)) for text in texts])
+    named = np.isnan(numbers[:2])
+    for i in (0, 1):
+        spelt = pc.index_in(pc.utf8_lower(texts[i]), pa.array(_MONTH_NUMBERS, texts[i].type))
+        numbers[i] = np.where(
+            named[i],
+            np.asarray(pc.take(pa.array(_MONTH_NUMBERS.values(), pa.float64()), spelt).fill_null(np.nan)),
+            numbers[i],
+        )
+    own = np.where(
+        named[0], "mdy", np.where(lengths[0] == 4, "ymd", np.where(named[1] & (order == "mdy"), "dmy", order))
+    )
+    own = np.where((own == "ymd") & (lengths[2] == 4) & named[1], "dmy", own)
+    year_first, month_first = own == "ymd", own == "mdy"
+    year, digits = np.where(year_first, numbers[0], numbers[2]), np.where(year_first, lengths[0], lengths[2])
+    month = np.where(month_first, numbers[0], numbers[1])
+    day = np.where(year_first, numbers[2], np.where(month_first, numbers[1], numbers[0]))
+    # As in POSIX and R, 69 is 1969 and 68 is 2068.
+    year = np.where(digits == 2, year + np.where(year < 69, 2000, 1900), np.where(digits == 4, year, np.nan))
+    start = np.datetime64("1970-01") + ((year - 1970) * 12 + month - 1).astype("timedelta64[M]")
+    days = start.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+    sound = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == start)
+    return np.where(sound, days, np.datetime64("NaT", "D"))
+
+
+def _settle_order(
+    name: str,
+    cells: pa.Array,
+    fields: dict[str, pa.Array],
+    readings: dict[str, np.ndarray],
+    valid: list[str],
+    usual: str | None,
+) -> str:
+    if usual in valid:
+        return str(usual)
+    spans = {key: np.nanmax(readings[key]) - np.nanmin(readings[key]) for key in valid}
+    # A two-digit year rarely comes first. It stays in question only if that reading packs the dates much closer.
+    if "ymd" in valid and 2 * spans["ymd"] >= min(spans[key] for key in valid if key != "ymd"):
+        valid = [key for key in valid if key != "ymd"]
+    if valid == ["dmy", "mdy"] and pc.all(pc.starts_with(fields["mark"], ".")).as_py():
+        return "dmy"
+    first, last = readings[valid[0]], readings[valid[-1]]
+    differing = np.flatnonzero((first != last) & ~np.isnat(first))
+    if not len(differing):
+        return valid[0]
+    row = int(differing[0])
+    choices = " or ".join(f'dates="{key}" ({_WORDS[key]})' for key in valid)
+    raise DataError(
+        f"in '{name}', {cells[row]} may be {first[row]} or {last[row]}, and no date settles it. Pass {choices}."
+    )
+
+
+def _time_of_day(fields: dict[str, pa.Array]) -> np.ndarray:
+    hour, minute, seconds = (_number(fields[key], 0.0) for key in ("hour", "minute", "seconds"))
+    half = np.asarray(pc.utf8_lower(fields["half"]).fill_null(""))
+    hour = np.where(half == "", hour, hour % 12 + 12 * (half == "pm"))
+    return np.asarray(np.round(((hour * 60 + minute) * 60 + seconds) * 1e6).astype("timedelta64[us]"))
