@@ -1,0 +1,41 @@
+"""The side regressions behind residual tests."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.design import Design
+from statreg.solvers.least_squares import least_squares
+
+
+@dataclass(frozen=True, eq=False)
+class Gain:
+    """What further columns explain of a response after the first ones: a sum of squares on `df` degrees of freedom."""
+
+    explained: float
+    df: int
+    unexplained: float
+    df_resid: int
+    fitted: Array
+
+
+def gain(first: Design, further: Design, response: Array, weights: Array | None = None) -> Gain:
+    design = first.join(further)
+    solution = least_squares(design, response, weights)
+    effects, fitted = solution.effects[solution.kept >= first.width], solution.predict(design)
+    unexplained = sum_of_squares(response - fitted, weights)
+    return Gain(sum_of_squares(effects), len(effects), unexplained, design.rows - solution.rank, fitted)
+
+
+def constant(rows: int) -> Design:
+    return Design.from_columns([], rows, intercept=True)
+
+
+def without_intercept(design: Design) -> Design:
+    return design.select(np.arange(1, design.width)) if design.intercept else design
+
+
+def standardised(values: Array) -> Array:
+    centred: Array = values - values.mean()
+    return centred / (centred.std() or 1.0)

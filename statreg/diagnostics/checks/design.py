@@ -1,0 +1,98 @@
+"""Whether the rows hold enough information for the coefficients."""
+
+from typing import Any
+
+import numpy as np
+
+from statreg.core.arrays import take
+from statreg.core.errors import listing
+from statreg.diagnostics.auxiliary import constant
+from statreg.diagnostics.checks.evidence import Evidence, Finding, graded, passed, problem, skipped
+from statreg.diagnostics.collinearity import inflation
+from statreg.formula.model_frame import groupings
+from statreg.solvers.crossprod import gram
+from statreg.solvers.triangular import ordered_cholesky
+
+LEAST_VIF = 10.0
+LEAST_EVENTS = 3.0
+LEAST_CLUSTERS = 15
+
+
+def check_collinearity(evidence: Evidence) -> Finding:
+    fit: Any = evidence.fit
+    if not hasattr(fit, "estimates"):
+        return skipped("it has no standard errors to inflate")
+    groups = _main_effects(evidence)
+    if len(groups) < 2:
+        return skipped("there are fewer than two predictors")
+    design, working = evidence.design, evidence.working
+    if working is not None and working.design is not evidence.training.design and working.design.width == design.width:
+        design = working.design.take(evidence.sample)
+    columns = [j for group in groups.values() for j in group]
+    design = constant(design.rows).join(design.select(np.array(columns)))
+    products = gram(design.shifted(design.centres()), take(evidence.weights, evidence.sample))
+    scale = np.sqrt(products.diagonal())
+    scale[scale == 0] = 1
+    kept, root = ordered_cholesky(products / np.outer(scale, scale))
+    # Past its first row and column, the factor is that of the centred columns.
+    position = {columns[j - 1]: i for i, j in enumerate(kept[1:])}
+    groups = {name: own for name, group in groups.items() if (own := [position[j] for j in group if j in position])}
+    logs = inflation(root[1:, 1:].T @ root[1:, 1:], list(groups.values()))
+    factors = {name: float(np.exp(log / len(groups[name]))) for name, log in zip(groups, logs, strict=True)}
+    high = sorted((name for name in factors if factors[name] >= LEAST_VIF), key=lambda name: -factors[name])
+    largest = max(factors.values(), default=1.0)
+    if not high:
+        return passed(f"The predictors are distinct enough (largest VIF {largest:.2g}).")
+    return problem(
+        graded(largest, 25, 100),
+        f"Collinearity: the other predictors nearly determine {listing(high, 4)}. A VIF of {largest:,.0f} makes "
+        f"standard errors {largest**0.5:,.1f} times what they would be otherwise. Predictions are unharmed.",
+        "See sr.vif(fit) and sr.correlate(data). Drop or combine terms, or test them together with sr.hypothesis.",
+    )
+
+
+def _main_effects(evidence: Evidence) -> dict[str, list[int]]:
+    """Design columns by the data they read. That x resembles its own square or interaction is no fault."""
+    encoder = evidence.fit.encoder
+    groups: list[tuple[set[str], list[str], list[int]]] = []
+    for term, (label, columns) in zip(encoder.terms.terms, encoder.term_columns.items(), strict=True):
+        if len(term) == 1 and columns and max(columns) < evidence.design.width:
+            names, labels, own = set(term[0].names()), [label], list(columns)
+            for other in [group for group in groups if group[0] & names]:
+                groups.remove(other)
+                names, labels, own = names | other[0], other[1] + labels, other[2] + own
+            groups.append((names, labels, own))
+    return {" + ".join(labels): columns for _, labels, columns in groups}
+
+
+def check_events(evidence: Evidence) -> Finding | None:
+    if evidence.fit.outcome != "binary" or evidence.working is None:
+        return None
+    training = evidence.training
+    trials = np.ones(evidence.count) if training.weights is None else training.weights
+    events = float(np.sum(trials * training.response))
+    rarer, slopes = min(events, trials.sum() - events), max(evidence.count - evidence.df - 1, 1)
+    seen = f"The rarer outcome occurs {rarer:,.0f} times, or {rarer / slopes:,.1f} for each coefficient."
+    if rarer / slopes >= LEAST_EVENTS or getattr(evidence.fit.spec, "method", None) == "firth":
+        return passed(seen)
+    return problem(
+        "moderate",
+        f"{seen} With so few, estimates are too far from zero and Wald tests are unreliable.",
+        'Use method="firth", or fewer terms.',
+    )
+
+
+def check_clusters(evidence: Evidence) -> Finding | None:
+    cluster = getattr(getattr(evidence.fit.spec, "covariance", None), "cluster", None)
+    if cluster is None:
+        return None
+    training = evidence.training
+    factors = groupings(evidence.fit.encoder.scope(training.data), cluster, training.used)
+    name, count = min(((name, len(factor.levels)) for name, factor in factors.items()), key=lambda pair: pair[1])
+    if count >= LEAST_CLUSTERS:
+        return passed(f"There are {count:,} clusters of '{name}'.")
+    return problem(
+        "high" if count < 7 else "moderate",
+        f"There are only {count} clusters of '{name}'. Clustered errors from so few tend to be too small.",
+        "Treat p-values near your threshold as undecided, or model the groups with sr.lmer.",
+    )
