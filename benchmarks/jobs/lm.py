@@ -1,54 +1,168 @@
-"""Least squares, from a data frame to standard errors. The answer is the t statistic of the last number."""
+"""Least squares, from a data frame to standard errors. The answer is the first number's t statistic."""
 
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 import statreg as sr
 from benchmarks.harness import Job, R
 from benchmarks.simulate import regression_table, right_side
 
-
-def ours(formula, term, data, **options):
-    fit = sr.lm(formula, data, **options)
-    j = fit.estimates.names.index(term)
-    return fit.coef.iloc[j] / np.sqrt(np.diag(fit.vcov))[j]
+MILLION = 1_000_000
 
 
-def statsmodels(formula, term, data):
+def ours(formula, weights, data):
+    fit = sr.lm(formula, data, weights=weights)
+    return fit.coef["x0"] / fit.estimates.covariance.std_errors[fit.estimates.names.index("x0")]
+
+
+def statsmodels(formula, weights, data):
     import statsmodels.formula.api as smf
 
-    return smf.ols(formula, data).fit().tvalues[term]
+    model = smf.ols(formula, data) if weights is None else smf.wls(formula, data, weights=data[weights])
+    return model.fit().tvalues["x0"]
 
 
-def pyfixest(formula, term, data):
+def pyfixest(formula, weights, data):
     import pyfixest
 
-    return pyfixest.feols(formula, data, vcov="iid").tstat()[term]
+    return pyfixest.feols(formula, data, vcov="iid", weights=weights).tstat()["x0"]
 
 
-def glum(formula, term, data):
+def glum(formula, weights, data):
     from glum import GeneralizedLinearRegressor
 
-    columns = data[formula.split(" ~ ")[1].split(" + ")]
-    model = GeneralizedLinearRegressor(family="normal", alpha=0, drop_first=True).fit(columns, data["y"])
-    j = list(model.feature_names_).index(term)
-    return model.coef_[j] / model.std_errors(columns, data["y"], robust=False)[j + 1]
+    terms = formula.split(" ~ ")[1]
+    plain = set(terms.split(" + ")) <= set(data.columns)
+    model = GeneralizedLinearRegressor(family="normal", alpha=0, drop_first=True, formula=None if plain else terms)
+    if not isinstance(data, pl.DataFrame):
+        data = data.dropna() if data["x0"].hasnans else data
+        data = data.astype(dict.fromkeys(data.select_dtypes("str"), "category"))
+    columns, rows = data[terms.split(" + ")] if plain else data, {"sample_weight": data[weights] if weights else None}
+    model.fit(columns, data["y"], **rows)
+    j = list(model.feature_names_).index("x0")
+    errors = model.std_errors(columns, data["y"], robust=False, **rows)
+    # glum's errors carry the small-sample factor n / (n - p) twice, and it takes weights as counts.
+    return None if weights else model.coef_[j] / errors[j + 1] * np.sqrt(len(data) / (len(data) - len(errors)))
 
 
-def job(name, rows, numbers, levels=()):
-    formula, term = f"y ~ {right_side(numbers, levels)}", f"x{numbers - 1}"
-    peers = {peer.__name__: partial(peer, formula, term) for peer in (glum, pyfixest, statsmodels)}
-    peers["fixest"] = R(f"tstat(feols({formula}, d, vcov = 'iid', nthreads = 0))['{term}']", ("fixest",))
-    peers["R"] = R(f"coef(summary(lm({formula}, d)))['{term}', 3]")
-    slow = {label: peers.pop(label) for label in ("statsmodels", "R") if levels and rows > 100_000}
-    data = partial(regression_table, rows, numbers, levels)
-    return Job(name, data, partial(ours, formula, term), peers, slow, answer_rtol=1e-4)
+def job(name, data, terms, *, weights=None, fast=("glum", "pyfixest", "fixest"), without=()):
+    """Peers outside `fast` run only under --all."""
+    formula = f"y ~ {terms}"
+    in_r = formula.replace("**", "^"), "" if weights is None else f", weights = d${weights}"
+    peers = {peer.__name__: partial(peer, formula, weights) for peer in (glum, pyfixest, statsmodels)}
+    peers["fixest"] = R("tstat(feols({}, d, vcov = 'iid', nthreads = 0{}))['x0']".format(*in_r), ("fixest",))
+    peers["R"] = R("coef(summary(lm({}, d{})))['x0', 3]".format(*in_r), ("splines",))
+    peers = {label: peer for label, peer in peers.items() if label not in without}
+    slow = {label: peers.pop(label) for label in list(peers) if label not in fast}
+    return Job(name, data, partial(ours, formula, weights), peers, slow, answer_rtol=1e-4)
 
 
+def plain(name, rows, numbers, levels=(), **options):
+    return job(name, partial(regression_table, rows, numbers, levels), right_side(numbers, levels), **options)
+
+
+def with_gaps(rows):
+    table = regression_table(rows, 10, (30,))
+    gaps = np.random.default_rng(1).random((3, rows)) < 0.03
+    return table.assign(**{f"x{j}": table[f"x{j}"].mask(gaps[j]) for j in range(3)})
+
+
+def with_years(rows):
+    return regression_table(rows, 8, (12,)).assign(year=1990.0 + np.arange(rows) % 30)
+
+
+def fitted(rows):
+    import statsmodels.formula.api as smf
+
+    data, formula = regression_table(rows, 10, (12,)), f"y ~ {right_side(10, (12,))}"
+    return data, sr.lm(formula, data), smf.ols(formula, data).fit()
+
+
+def after_fit(name, rows, call, in_statsmodels, in_r):
+    """A call on a fit that each side has already made."""
+    fits = {}
+
+    def data():
+        table, fits["ours"], fits["statsmodels"] = fitted(rows)
+        return table
+
+    peers = {
+        "statsmodels": lambda table: in_statsmodels(fits["statsmodels"], table),
+        "R": R(in_r, setup=f"fit <- lm(y ~ {right_side(10, (12,))}, d); one <- d[1, ]"),
+    }
+    return Job(name, data, lambda table: call(fits["ours"], table), peers)
+
+
+ALL = ("glum", "pyfixest", "fixest", "statsmodels", "R")
 JOBS = [
-    job("OLS, 1M rows, 20 numbers", 1_000_000, 20),
-    job("OLS, 1M rows, 10 numbers, factors of 100 and 12 levels", 1_000_000, 10, (100, 12)),
-    job("OLS, 20k rows, 15 numbers, a factor of 70 levels", 20_000, 15, (70,)),
-    job("OLS, 200 rows, 5 numbers, a factor", 200, 5, (4,)),
+    plain("OLS, 1M rows, 20 numbers", MILLION, 20, fast=ALL),
+    plain("OLS, 1M rows, 10 numbers, factors of 100 and 12 levels", MILLION, 10, (100, 12), fast=["glum"]),
+    plain("OLS, 20k rows, 15 numbers, a factor of 70 levels", 20_000, 15, (70,), fast=ALL),
+    plain("OLS, 200 rows, 5 numbers, a factor", 200, 5, (4,), fast=ALL),
+    plain("OLS, 10M rows, 10 numbers", 10 * MILLION, 10, fast=["glum"], without=ALL[1:]),
+    plain("OLS, 20k rows, 1,000 numbers", 20_000, 1000, fast=["glum"], without=["pyfixest", "statsmodels"]),
+    plain("OLS, 200k rows, a factor of 5,000 levels", 200_000, 5, (5000,), fast=["glum"], without=ALL[1:]),
+    job(
+        "OLS, 1M rows, factors as text",
+        partial(regression_table, MILLION, 5, (40, 6), text=True),
+        right_side(5, (40, 6)),
+        fast=["glum"],
+    ),
+    job("OLS, 1M rows, 9% incomplete", partial(with_gaps, MILLION), right_side(10, (30,)), fast=["glum", "fixest"]),
+    job(
+        "WLS, 1M rows",
+        lambda: regression_table(MILLION, 10, (12,)).assign(w=np.random.default_rng(1).uniform(0.5, 2, MILLION)),
+        right_side(10, (12,)),
+        weights="w",
+    ),
+    job(
+        "OLS, 1M rows, factor × number and factor × factor",
+        partial(regression_table, MILLION, 3, (12, 6)),
+        "x0 + x1 * f0 + x2 + f0 * f1",
+        fast=["glum"],
+    ),
+    job(
+        "OLS, 1M rows, a cubic in the year (QR path)",
+        partial(with_years, MILLION),
+        f"{right_side(8, (12,))} + year + I(year**2) + I(year**3)",
+        fast=["fixest", "R"],
+        without=["glum", "statsmodels"],
+    ),
+    job(
+        "OLS, 1M rows, two B-splines",
+        partial(regression_table, MILLION, 3),
+        "x0 + bs(x1, df=10) + bs(x2, df=10)",
+        fast=["R", "statsmodels"],
+        without=["fixest", "glum"],
+    ),
+    job(
+        "OLS, 1M rows, Polars input",
+        lambda: pl.from_pandas(regression_table(MILLION, 10, (12,))),
+        right_side(10, (12,)),
+        fast=["glum", "pyfixest"],
+        without=["R", "fixest", "statsmodels"],
+    ),
+    after_fit(
+        "predict, one row",
+        200,
+        lambda fit, d: fit.predict(d[:1]),
+        lambda fit, d: fit.predict(d[:1]),
+        "predict(fit, one)",
+    ),
+    after_fit(
+        "predict with limits, 1M rows",
+        MILLION,
+        lambda fit, d: fit.predict(d, interval="confidence").conf_low.iloc[0],
+        lambda fit, d: fit.get_prediction(d).conf_int()[0, 0],
+        "predict(fit, d, interval = 'confidence')[1, 2]",
+    ),
+    after_fit(
+        "summary as text, 20k rows",
+        20_000,
+        lambda fit, _: str(fit.summary()) and None,
+        lambda fit, _: str(fit.summary()) and None,
+        "capture.output(summary(fit)); NULL",
+    ),
 ]

@@ -11,7 +11,7 @@ def format_number(value: float, digits: int = 4) -> str:
         return "0"
     scientific = f"{value:.{digits - 1}e}"
     exponent = int(scientific.partition("e")[2])
-    return f"{value:,.{max(digits - 1 - exponent, 0)}f}" if -5 < exponent < 10 else scientific
+    return f"{value:,.{max(digits - 1 - exponent, 0)}f}" if -6 < exponent < 10 else scientific
 
 
 def digits_to_resolve(value: float, error: float, least: int = 4) -> int:

@@ -28,7 +28,7 @@ from statreg.formula.values import (
     is_number,
     missing_rows,
 )
-from statreg.io.frames import visible_columns
+from statreg.io.frames import known_columns
 
 T = TypeVar("T")
 
@@ -170,7 +170,7 @@ class Scope:
     def _look_up(self, name: str) -> Value:
         if name in self.memory.columns:
             if name not in self.column_names:
-                hint = did_you_mean(name, visible_columns(self.data))
+                hint = did_you_mean(name, known_columns(self.data))
                 raise DataError(f"The data has no column '{name}', which the model needs.{hint}")
             return self._like_training(name, from_series(self.series(name)))
         # A name that was a constant when fitting stays one, whatever columns the new rows bring.
@@ -182,7 +182,7 @@ class Scope:
             return _from_python(self.memory.context[name], name)
         if name in CONSTANTS:
             return CONSTANTS[name]
-        columns = visible_columns(self.data)
+        columns = known_columns(self.data)
         hint = did_you_mean(name, columns) or f" The columns are {listing(columns, 12) or 'none'}."
         if "file" in self.data.attrs and "Did you" not in hint:
             hint += " If the file's column names are in another row, give it as header=."

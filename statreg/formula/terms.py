@@ -91,7 +91,7 @@ def expand(formula: Formula, columns: Sequence[str] = (), part: int = 0) -> Term
     """The terms of one part. `.` stands for the columns that the response and the other parts do not read."""
     right = formula.parts[part]
     dot: tuple[str, ...] = ()
-    if _has_dot(right):
+    if has_dot(right):
         others = [formula.response, *formula.parts[:part], *formula.parts[part + 1 :]]
         taken = {name for node in others if node is not None for name in node.names()}
         dot = tuple(column for column in columns if column not in taken)
@@ -143,7 +143,7 @@ def _substitute(node: Node, value: Node) -> Node:
 
 
 @lru_cache(maxsize=256)
-def _has_dot(node: Node) -> bool:
+def has_dot(node: Node) -> bool:
     return any(isinstance(child, Dot) for child in node.walk())
 
 

@@ -82,7 +82,7 @@ def read_delimited(path: Path, options: ReadOptions) -> pd.DataFrame:
         raise DataError(f"it has over {MAX_FIELDS:,} columns.")
     layout = find_header(rows, options)
     # Only where semicolons separate is a decimal comma as likely as a point.
-    conventions = Conventions.from_sample(rows[layout.start :], options, None if separator == ";" else ".")
+    conventions = Conventions(options, rows[layout.start :], None if separator == ";" else ".")
     columns = None
     if (
         separator != " "

@@ -51,7 +51,7 @@ def read_json(path: Path, options: ReadOptions) -> pd.DataFrame:
             raise DataError("it must hold records, one for each row.") from None
         names = dict.fromkeys(name for record in records for name in record)
         table = pa.table({name: pa.array([_cell(record.get(name)) for record in records], TEXT) for name in names})
-    conventions = Conventions(options, options.decimal or ".", options.dates)
+    conventions = Conventions(options)
     columns = {
         name.strip(): convert(name, column.cast(TEXT).fill_null(""), conventions)
         if column.type in (pa.string(), TEXT)
@@ -81,8 +81,8 @@ def read_excel(path: Path, options: ReadOptions) -> pd.DataFrame:
     rows = [[_cell(value) for value in row] for row in values]
     layout = find_header(rows[: SAMPLE_ROWS + int(options.header or 0)], options)
     typed_in = [[value for value in row if isinstance(value, str)] for row in values[layout.start : SAMPLE_ROWS]]
-    conventions = Conventions.from_sample(typed_in, options, ".")
-    if conventions.decimal == ",":
+    conventions = Conventions(options, typed_in)
+    if (options.decimal or conventions.decimal()) == ",":
         # Cells that are numbers must agree with the text cells about the mark.
         rows = [
             [_cell(value).replace(".", ",") if isinstance(value, float) else _cell(value) for value in row]

@@ -55,6 +55,11 @@ def visible_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame.columns.tolist() if not str(name).startswith(_HIDDEN)]
 
 
+def known_columns(frame: pd.DataFrame) -> list[str]:
+    """The names to offer for a misspelt one: the columns, and those of the file that were not read."""
+    return [*visible_columns(frame), *frame.attrs.get("unread", ())]
+
+
 def aligned(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
     """An array with a value for each row, as a column of the frame. A Series is aligned on its index."""
     if isinstance(values, pd.Series):

@@ -3,7 +3,8 @@
 import codecs
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from statreg.core.errors import OptionError
 from statreg.core.options import one_of, whole_number
@@ -26,6 +27,8 @@ class ReadOptions:
     text: Collection[str] = ()
     sheet: str | int | None = None
     empty_rows: bool = False
+    # The file's other columns, as `wants` turns them down.
+    unread: dict[str, None] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         one_of("decimal", self.decimal, [None, ".", ","])
@@ -48,7 +51,14 @@ class ReadOptions:
                 raise OptionError(f"encoding={self.encoding!r} is not a known text encoding.") from None
 
     def wants(self, name: str) -> bool:
-        return self.columns is None or folded(name) in map(folded, self.columns)
+        wanted = self.columns is None or folded(name) in self._folded_columns
+        if name and not wanted:
+            self.unread[name] = None
+        return wanted
+
+    @cached_property
+    def _folded_columns(self) -> set[str]:
+        return set(map(folded, self.columns or ()))
 
     def keeps_as_text(self, name: str) -> bool:
         return folded(name) in map(folded, self.text)

@@ -76,6 +76,8 @@ def read(
     for note in notes:
         warn(note, DataWarning)
     frame.attrs["file"] = file.name
+    if options.unread:
+        frame.attrs["unread"] = tuple(options.unread)
     return frame
 
 

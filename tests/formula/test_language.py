@@ -131,7 +131,26 @@ def test_update(old, change, new):
 
 PIECES = st.sampled_from(
     [*"xzgfk.01()(),+-*/:^|&!~=<[]", "2.5", "'p'", "%in%", "TRUE", "NA", "NULL", "`", "flag", "gappy"]
-    + [f"{name}(" for name in ["log", "poly", "factor", "C", "I", "c", "ifelse", "scale", "relevel", "cbind", "offset", "pmin", "year", "seq", "quantile"]]
+    + [
+        f"{name}("
+        for name in [
+            "log",
+            "poly",
+            "factor",
+            "C",
+            "I",
+            "c",
+            "ifelse",
+            "scale",
+            "relevel",
+            "cbind",
+            "offset",
+            "pmin",
+            "year",
+            "seq",
+            "quantile",
+        ]
+    ]
 )
 
 

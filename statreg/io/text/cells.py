@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from statreg.core.errors import DataWarning, counted, listing, warn
 from statreg.io.options import ReadOptions, folded
 from statreg.io.text.dates import date_orders, parse_dates
-from statreg.io.text.numbers import decimal_marks, is_code, parse_numbers
+from statreg.io.text.numbers import decimal_marks, parse_numbers
 
 # Missing in any column.
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>", "\\N")
@@ -22,26 +23,31 @@ MARKERS = ("?", ".", "..", "-", "--", "\u2013", "\u2014", "na", "n.a.", "n/a", "
 SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?", "#nv")
 _LOGICALS = (("true", "false"), ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"))
 _PADDING = " \t\r\n\0\u00a0\u200b\ufeff"
-_PLAIN_DECIMAL = re.compile(r"-?[0-9]*\.([0-9]{1,2}|[0-9]{4,})([eE][-+]?[0-9]+)?")
+_PLAIN_DECIMAL = re.compile(r"(?m)^-?[0-9]*\.([0-9]{1,2}|[0-9]{4,})([eE][-+]?[0-9]+)?$")
+_CODE = re.compile(r"(?m)^(0[0-9]+|[0-9]{19,})$")
 TEXT = pa.large_string()
+_MARKER_CELLS = pa.array(MARKERS + SPREADSHEET_ERRORS, TEXT)
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """What the file as a whole says of its decimal mark and date order, for a column that cannot tell by itself."""
+    """What the file's first rows say of its decimal mark and date order, for a column that cannot tell by itself."""
 
     options: ReadOptions
-    decimal: str | None
-    dates: str | None
+    sample: Sequence[Sequence[str]] = ()
+    usual_decimal: str | None = "."
 
-    @classmethod
-    def from_sample(
-        cls, rows: Sequence[Sequence[str]], options: ReadOptions, usual_decimal: str | None
-    ) -> "Conventions":
-        cells = {cell.strip() for cell in itertools.islice(itertools.chain.from_iterable(rows), 2000)}
-        marks, orders = decimal_marks(cells), date_orders(cells)
-        decimal = options.decimal or (marks.pop() if len(marks) == 1 else usual_decimal)
-        return cls(options, decimal, options.dates or (orders.pop() if len(orders) == 1 else None))
+    @cached_property
+    def _cells(self) -> set[str]:
+        return {cell.strip() for cell in itertools.islice(itertools.chain.from_iterable(self.sample), 5000)}
+
+    def decimal(self) -> str | None:
+        marks = decimal_marks(self._cells)
+        return marks.pop() if len(marks) == 1 else self.usual_decimal
+
+    def dates(self) -> str | None:
+        orders = date_orders(self._cells)
+        return orders.pop() if len(orders) == 1 else None
 
     @property
     def missing(self) -> tuple[str, ...]:
@@ -49,9 +55,10 @@ class Conventions:
 
     def plainly_decimal(self, name: str, sample: Sequence[str]) -> bool:
         """Whether the first cells show a column that Arrow's own parser reads right, if it reads it at all."""
-        if self.options.decimal == "," or self.options.keeps_as_text(name) or any(map(is_code, sample)):
+        if self.options.decimal == "," or self.options.keeps_as_text(name):
             return False
-        return any(map(_PLAIN_DECIMAL.fullmatch, sample)) and not _are_labels(set(sample))
+        lines = "\n".join(sample)
+        return bool(_PLAIN_DECIMAL.search(lines)) and not _CODE.search(lines) and not _are_labels(set(sample))
 
 
 def convert(name: str, column: pa.ChunkedArray, conventions: Conventions) -> pa.ChunkedArray:
@@ -64,7 +71,7 @@ def convert(name: str, column: pa.ChunkedArray, conventions: Conventions) -> pa.
     distinct = pc.unique(column) if repeats else column.combine_chunks()
     cells = pc.utf8_trim(distinct, _PADDING)
     cells = _blanked(cells, pc.is_in(cells, pa.array(conventions.missing, TEXT)))
-    marker = pc.is_in(pc.utf8_lower(cells), pa.array(MARKERS + SPREADSHEET_ERRORS, TEXT))
+    marker = pc.is_in(pc.utf8_lower(cells), _MARKER_CELLS)
     values = None if as_text else _typed(name, _blanked(cells, marker), conventions)
     if values is None:
         values = _as_text(name, cells)
@@ -122,15 +129,16 @@ def _typed(name: str, cells: pa.Array, conventions: Conventions) -> pa.Array | N
         return pc.equal(cells, "T")
     if _are_labels(set(present[:500].to_pylist())):
         return None
-    numbers = parse_numbers(name, cells, conventions.decimal, forced=options.decimal is not None)
-    return parse_dates(name, cells, conventions.dates, forced=options.dates is not None) if numbers is None else numbers
+    numbers = parse_numbers(name, cells, options.decimal, conventions.decimal)
+    return parse_dates(name, cells, options.dates, conventions.dates) if numbers is None else numbers
 
 
 def _are_labels(cells: set[str]) -> bool:
     """Grades or sections that count 5.8, 5.9, 5.10, 5.11, where 5.10 is not 5.1."""
     tenths = [cell for cell in cells if cell.endswith(".10") and cell[:-1] in cells]
-    padded = any(re.fullmatch(r"-?[0-9]+\.(0[0-9]|[3-9][0-9])", cell) for cell in cells)
-    return bool(tenths) and not padded and any(cell[:-2] + "9" in cells for cell in tenths)
+    if not any(cell[:-2] + "9" in cells for cell in tenths):
+        return False
+    return not any(re.fullmatch(r"-?[0-9]+\.(0[0-9]|[3-9][0-9])", cell) for cell in cells)
 
 
 def _as_text(name: str, cells: pa.Array) -> pa.Array:

@@ -1,7 +1,7 @@
 """Dates as people write them. Day and month are told apart by the values, or not at all."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -58,12 +58,12 @@ def date_orders(cells: Iterable[str]) -> set[str]:
     return proven
 
 
-def parse_dates(name: str, cells: pa.Array, order: str | None, *, forced: bool) -> pa.Array | None:
+def parse_dates(name: str, cells: pa.Array, given: str | None, usual: Callable[[], str | None]) -> pa.Array | None:
     """Trimmed cells as timestamps, or None if they are not dates.
 
-    `order` is what the rest of the file uses, or with `forced` what the user gave.
+    `given` is the order that the user named, and `usual` finds the one that the rest of the file uses.
     """
-    sample = cells.drop_null()[:50].to_pylist()
+    sample = cells.drop_null()[:15].to_pylist()
     if 2 * sum(map(looks_like_date, sample)) <= len(sample):
         return None
     try:
@@ -73,7 +73,7 @@ def parse_dates(name: str, cells: pa.Array, order: str | None, *, forced: bool) 
     parts = pc.extract_regex(cells, _DATE)
     fields = {key: pc.struct_field(parts, key) for key in _PATTERN.groupindex}
     present = cells.is_valid().to_numpy(zero_copy_only=False)
-    readings = {key: _reading(fields, key) for key in ([order] if forced and order else _WORDS)}
+    readings = {key: _reading(fields, key) for key in ([given] if given else _WORDS)}
     failures = {key: np.isnat(days) & present for key, days in readings.items()}
     valid = [key for key in readings if not failures[key].any()]
     if not valid:
@@ -83,7 +83,7 @@ def parse_dates(name: str, cells: pa.Array, order: str | None, *, forced: bool) 
             DataWarning,
         )
         return None
-    days = readings[valid[0] if len(valid) == 1 else _settle_order(name, cells, fields, readings, valid, order)]
+    days = readings[valid[0] if len(valid) == 1 else _settle_order(name, cells, fields, readings, valid, usual())]
     stamps = days.astype("datetime64[us]") + _time_of_day(fields)
     zones = pc.unique(fields["zone"]).drop_null().to_pylist()
     if len(zones) > 1:
@@ -103,7 +103,7 @@ def _number(field: pa.Array, blank: float = np.nan) -> np.ndarray:
 
 
 def _reading(fields: dict[str, pa.Array], order: str) -> np.ndarray:
-    """The days under one order, NaT where that makes no date. A full year first, or a month's name, speaks for itself."""
+    """The days under one order, NaT where that makes no date. A leading full year or month name overrides it."""
     texts = [fields[key] for key in ("first", "second", "third")]
     numbers = np.array([_number(text) for text in texts])
     lengths = np.array([np.asarray(pc.utf8_length(text).fill_null(0)) for text in texts])

@@ -15,8 +15,8 @@ from statreg.io.text.dates import looks_like_date
 from statreg.io.text.numbers import looks_numeric
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
-SAMPLE_ROWS = 200
-MOST_TITLE_ROWS = 60
+SAMPLE_ROWS = 120
+MOST_TITLE_ROWS = 40
 
 Row = list[str]
 
@@ -159,12 +159,12 @@ def _is_units_row(row: Row, numeric: list[int], body: list[Row]) -> bool:
 
 
 def _mostly_numeric(cells: Sequence[str]) -> bool:
-    present = [cell for cell in cells[:60] if cell.strip() not in ("", "NA")]
+    present = [cell for cell in cells if cell.strip() not in ("", "NA")][:9]
     return 2 * sum(map(looks_numeric, present)) > len(present)
 
 
 def _filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return len(row) - list(map(str.strip, row)).count("")
 
 
 def _clean_name(cell: str) -> str:

@@ -1,7 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped digits, currency and percent signs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,19 +40,14 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return proven
 
 
-def is_code(cell: str) -> bool:
-    """Digits that a number would lose."""
-    return re.fullmatch(r"0[0-9]+|[0-9]{19,}", cell) is not None
-
-
-def parse_numbers(name: str, cells: pa.Array, decimal: str | None, *, forced: bool) -> pa.Array | None:
+def parse_numbers(name: str, cells: pa.Array, given: str | None, usual: Callable[[], str | None]) -> pa.Array | None:
     """Trimmed cells as numbers, or None if they are not all numbers or are codes.
 
-    `decimal` is the mark that the rest of the file uses, or with `forced` the one that the user gave.
+    `given` is the decimal mark that the user named, and `usual` finds the one that the rest of the file uses.
     """
     if not pc.all(pc.string_is_ascii(cells)).as_py() and _any(cells, "[\uff10-\uff19]"):
         cells = pc.utf8_normalize(cells, "NFKC")
-    if not all(looks_numeric(cell) or "inf" in cell.lower() for cell in cells.drop_null()[:50].to_pylist()):
+    if not all(looks_numeric(cell) or "inf" in cell.lower() for cell in cells.drop_null()[:10].to_pylist()):
         return None
     if _any(cells, r"^0[0-9]+$|^[0-9]{20,}$"):
         return None
@@ -60,13 +55,12 @@ def parse_numbers(name: str, cells: pa.Array, decimal: str | None, *, forced: bo
     if _any(cells, rf"[^-+0-9.,eE{_GAPS}]|-$"):
         cells = _without_symbols(cells)
     fitting = [mark for mark, grammar in _GRAMMARS.items() if pc.all(pc.match_substring_regex(cells, grammar)).as_py()]
-    if forced:
-        fitting = [mark for mark in fitting if mark == decimal]
+    fitting = [mark for mark in fitting if given in (None, mark)]
     if not fitting:
         return None
     mark = fitting[0]
     if len(fitting) == 2 and _any(cells, "[.,]"):
-        mark = _settle_mark(name, cells, decimal)
+        mark = usual() or _settle_mark(name, cells)
     plain = pc.replace_substring_regex(cells, rf"^\+|[{',' if mark == '.' else '.'}{_GAPS}]", "")
     plain = pc.replace_substring(plain, ",", ".") if mark == "," else plain
     if pc.any(percent).as_py():
@@ -93,10 +87,8 @@ def _without_symbols(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(pc.replace_substring(cells, "\u2212", "-"), r"^\((.*)\)$", r"-\1")
 
 
-def _settle_mark(name: str, cells: pa.Array, decimal: str | None) -> str:
+def _settle_mark(name: str, cells: pa.Array) -> str:
     """Every value with a mark reads like 1,234 or 1.234."""
-    if decimal is not None:
-        return decimal
     example = cells.filter(pc.match_substring_regex(cells, "[.,]"))[0].as_py()
     # Decimals padded with zeros would be padded in every row, so beside bare numbers these are thousands.
     if _any(cells, r"[.,][0-9]{2}0$") and _any(cells, r"^-?[1-9][0-9]*$"):

@@ -1,0 +1,3 @@
+from statreg.cli import main
+
+main()
