@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from statreg.core.arrays import Array
 from statreg.core.design import Design
 from statreg.core.errors import DataWarning, FitError, FitWarning, OptionError, UnsupportedError, recording, warn
 from statreg.core.jobs import run_jobs
+from statreg.core.numbers import format_p
 from statreg.core.options import public
 from statreg.core.protocols import Link, require_fit
 from statreg.core.training import Training
@@ -58,11 +60,13 @@ def pool(fits: Iterable[Any]) -> "PooledFit":
     return pool_fits(parts)
 
 
-def fit_each(spec: ModelSpec, frames: Sequence[pd.DataFrame], like: Any = None) -> list[Any]:
+def fit_each(spec: ModelSpec, frames: Sequence[pd.DataFrame], like: Any, dropped_on_purpose: bool) -> list[Any]:
     """Fit every completed table with the first's knots, scaling and levels, and warn of each doubt once."""
     with recording(quiet=True):
         first = spec.fit(frames[0], like)
     fits = [first, *run_jobs(lambda frame: spec.fit(frame, first), frames[1:], label="Fitting")]
+    if dropped_on_purpose:
+        fits = [replace(fit, notes=tuple(note for note in fit.notes if "sr.mice" not in note)) for fit in fits]
     for note in _distinct_notes(fits):
         warn(note, DataWarning if "dropped" in note else FitWarning)
     return fits
@@ -251,8 +255,6 @@ class PooledParametricFit(PooledFit, ParametricFit):
             raise UnsupportedError(f"This model ({self.title}) has no smooths.")
         tables = [fit.smooths().set_index("term") for fit in self.fits]
         table = _mean(tables)
-        from scipy import special
-
         # A p-value has one meaning whether the model's test is an F or a chi-squared.
         p_values = np.maximum([part["p_value"] for part in tables], 1e-300).T
         tests = [pool_chi_squared(special.chdtri(df, p), df) for df, p in zip(table["ref_df"], p_values, strict=True)]
@@ -290,8 +292,6 @@ class PooledParametricFit(PooledFit, ParametricFit):
         note = "FMI is the fraction of the information about a coefficient that is missing."
         tables = [replace(table, header=(*table.header, "df", "FMI"), rows=rows, notes=(*table.notes, note))]
         if hasattr(self.fits[0], "smooths") and len(smooths := self.smooths()):
-            from statreg.core.numbers import format_p
-
             cells = tuple(
                 (s.term, f"{s.edf:.2f}", f"{s.statistic:.2f}", format_p(s.p_value)) for s in smooths.itertuples()
             )

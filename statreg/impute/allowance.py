@@ -1,0 +1,198 @@
+"""Does the imputation allow for a model's terms? An effect that it left out is pulled towards zero."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from statreg.core.arrays import Array
+from statreg.core.errors import DataWarning, FormulaError, StatregError, listing, recording, warn
+from statreg.formula.model_frame import model_frame
+from statreg.formula.parser import parse
+from statreg.formula.scope import Memory, Scope
+from statreg.formula.syntax import Call, Name, Node, split, ungroup
+from statreg.formula.terms import Term, Terms, expand, parse_formula, term_label
+from statreg.impute.options import Imputer
+from statreg.impute.plan import model_terms, own_terms
+from statreg.io.frames import visible_columns
+
+# Enough rows to tell whether some columns span another.
+SPAN_ROWS = 3000
+_SMOOTHS = {"s", "te", "ti"}
+_SPLINES = {"ns", "bs", "cr", "cc", *_SMOOTHS}
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """How one column was imputed, and from which others."""
+
+    method: str
+    predictors: tuple[str, ...]
+
+
+def check_allowance(
+    spec: Any, frame: pd.DataFrame, imputer: Imputer, treatments: Mapping[str, Treatment], family: str | None
+) -> list[str]:
+    """Refuse an interaction or curve in an imputed column, and warn of lesser mismatches. `frame` is completed.
+
+    Returns the columns of a response whose imputed values must go unused. `family` is that of `imputer.model`.
+    """
+    formula = parse_formula(spec.formula)
+    assert formula.response is not None
+    with recording(quiet=True):
+        parts = [expand(formula, visible_columns(frame), i) for i in range(len(formula.parts))]
+    terms = [term for part in parts for term in part.terms if not _is_random(term)]
+    response = [name for name in formula.response.names() if name in treatments]
+    inputs = [name for name in _reads(terms) if name in frame.columns]
+    imputed = [name for name in inputs if name in treatments]
+    if not imputed and not response:
+        return []
+    known, mismatch = _known_terms(spec, formula.response, response, frame, imputer, family)
+    flexible = all(treatments[name].method == "forest" for name in (*imputed, *response))
+    spans = _Spans(Scope(frame, Memory(spec.context)), known)
+    with recording(quiet=True):
+        unknown = [] if flexible else [term for term in terms if not spans.cover(term)]
+    remedy = f"Impute with sr.mice(data, model={_suggestion(formula.response, terms)!r}{_family_option(spec)})."
+    if refused := [term for term in unknown if treatments.keys() & _reads([term])]:
+        raise FormulaError(
+            f"The imputation of {listing(name for name in imputed if name in _reads(refused))} did not allow for "
+            f"{listing(map(term_label, refused))}{mismatch}, so the estimates would be biased. {remedy}"
+        )
+    absent = [term_label(term) for term in unknown]
+    drawn = [name for name in (*imputed, *response) if treatments[name].method != "derived"]
+    for name in inputs:
+        if any(name not in (own, *treatments[own].predictors) for own in drawn) and name not in imputer.derived:
+            absent += [name] if frame[name].nunique() > 1 else []
+    absent += _passive_curves(spans, imputed, imputer)
+    if absent and response:
+        warn(
+            f"The imputation did not allow for {listing(absent)}, so the rows whose {listing(response)} was imputed "
+            f"are left out. {remedy}",
+            DataWarning,
+        )
+    elif absent:
+        warn(
+            f"The imputation did not allow for {listing(absent)}, which can pull that effect to zero. {remedy}",
+            DataWarning,
+        )
+    if spec.grouping and (groups := _ignored_groups(spec.grouping, frame, [treatments[name] for name in drawn])):
+        warn(
+            f"The imputation ignored the groups of {listing(groups)}, so it understates how alike their rows are. "
+            "If they number a few hundred at most, make that column a categorical before sr.mice.",
+            DataWarning,
+        )
+    return response if absent else []
+
+
+def _known_terms(
+    spec: Any, left: Node, response: Sequence[str], frame: pd.DataFrame, imputer: Imputer, family: str | None
+) -> tuple[list[Term], str]:
+    """The terms that the imputer related to this response, and a phrase for why its `model` does not count."""
+    with recording(quiet=True):
+        own = [own_terms(name, imputer.formulas[name], frame) for name in response if name in imputer.formulas]
+        model = None if imputer.model is None else model_terms(imputer.model, frame)
+    known = [term for terms in own for term in terms.terms]
+    if model is None:
+        return known, ""
+    if model.response != left:
+        return known, f" in a model of '{left.label}'"
+    if _scale(getattr(spec, "family", None) or "gaussian") != _scale(family or "gaussian") and hasattr(spec, "family"):
+        return known, f" in a {spec.family} model"
+    return [*known, *model.terms, *((offset,) for offset in model.offsets)], ""
+
+
+def _scale(family: str) -> str:
+    return (
+        "binary" if "binomial" in family and "negative" not in family else "identity" if family == "gaussian" else "log"
+    )
+
+
+def _family_option(spec: Any) -> str:
+    family = getattr(spec, "family", None)
+    return f", family={family!r}" if isinstance(family, str) and _scale(family) == "log" else ""
+
+
+def _suggestion(left: Node, terms: Sequence[Term]) -> str:
+    """The model's own formula, with splines for a GAM's smooths."""
+
+    def spelt(node: Node) -> str:
+        if isinstance(node, Call) and node.function in _SMOOTHS:
+            return " * ".join(f"ns({Name(name).text}, 4)" for name in node.names())
+        return node.text
+
+    return f"{left.text} ~ {' + '.join(dict.fromkeys(':'.join(map(spelt, term)) for term in terms))}"
+
+
+def _reads(terms: Iterable[Term]) -> list[str]:
+    return list(dict.fromkeys(name for term in terms for node in term for name in node.names()))
+
+
+def _is_random(term: Term) -> bool:
+    return any(len(split(ungroup(node), bar)) > 1 for node in term for bar in ("|", "||"))
+
+
+def _calls(term: Term, functions: Collection[str]) -> bool:
+    return any(isinstance(part, Call) and part.function in functions for node in term for part in node.walk())
+
+
+@dataclass(frozen=True, eq=False)
+class _Spans:
+    """Judges terms by their values, so that `scale(x)` is a line and `poly(x, 2)` covers `I(x^2)`."""
+
+    scope: Scope
+    known: Sequence[Term]
+
+    def cover(self, term: Term) -> bool:
+        if (len(term) == 1 and isinstance(term[0], Name)) or term in self.known:
+            return True
+        columns = set(_reads([term])) & self.scope.column_names
+        related = [own for own in self.known if columns.intersection(_reads([own]))]
+        wider = [own for own in related if columns.issubset(_reads([own]))]
+        if any(_calls(own, _SPLINES) for own in wider):
+            return True
+        if _calls(term, _SMOOTHS):
+            is_random_smooth = '"re"' in term[0].text
+            return is_random_smooth or any(not self._within(own, [(Name(name),) for name in columns]) for own in wider)
+        return self._within(term, [*((Name(name),) for name in columns), *related])
+
+    def _within(self, term: Term, others: Sequence[Term]) -> bool:
+        try:
+            basis, own = self._columns(term, list(dict.fromkeys(sorted(others, key=len))))
+        except StatregError:
+            # The model itself will say what is wrong with the term.
+            return True
+        spreads = basis.std(axis=0)
+        basis = (basis - basis.mean(axis=0)) / np.where(spreads > 0, spreads, 1)
+        own = own - own.mean(axis=0)
+        rest = own - basis @ linalg.lstsq(basis, own, 1e-10)[0]
+        return bool(((rest**2).sum(axis=0) <= 1e-10 * (own**2).sum(axis=0)).all())
+
+    def _columns(self, term: Term, others: Sequence[Term]) -> list[Array]:
+        both = [Terms(None, tuple(others)), Terms(None, (term,))]
+        rows = model_frame(self.scope, [node for terms in both for node in terms.variables])
+        sample = slice(None, None, max(1, rows.counts.used // SPAN_ROWS))
+        return [rows.design(rows.encoder(terms)).take(sample).dense() for terms in both]
+
+
+def _passive_curves(spans: _Spans, imputed: Sequence[str], imputer: Imputer) -> list[str]:
+    """Derived columns that hide a product or a curve, which their sources' imputation knew nothing of."""
+    known = _reads(spans.known)
+    nodes = {
+        name: parse(imputer.derived[name].strip().removeprefix("~")) for name in imputed if name in imputer.derived
+    }
+    with recording(quiet=True):
+        linear = replace(spans, known=())
+        return [name for name, node in nodes.items() if name not in known and not linear.cover((Call("I", (node,)),))]
+
+
+def _ignored_groups(grouping: str, frame: pd.DataFrame, treatments: Sequence[Treatment]) -> list[str]:
+    return [
+        name
+        for name in parse(grouping).names()
+        if name in visible_columns(frame)
+        and treatments
+        and (frame[name].dtype.kind in "fiu" or any(name not in own.predictors for own in treatments))
+    ]
