@@ -30,7 +30,7 @@ class OutlierTest(TestResult):
 def outlier_test(fit: Any, cutoff: float = 0.05) -> OutlierTest:
     """Test the largest studentized residual, with Bonferroni's correction, as `car::outlierTest` does."""
     residuals, columns = _with_influence(fit, "outlier_test()")
-    student, df = columns["student_resid"], reference_df(residuals)
+    student, df = columns["student_resid"], residuals.df - 1 if residuals.family == "gaussian" else np.inf
     size = np.nan_to_num(np.abs(student), posinf=np.inf)
     count, worst = int(np.count_nonzero(~np.isnan(student))), int(size.argmax())
     if not count:
@@ -98,10 +98,6 @@ def unit_pulls(residuals: Residuals, rows: Rows, chosen: Rows = slice(None)) -> 
     if working.weights is not None:
         pulls *= np.sqrt(working.weights[rows, None])
     return pulls
-
-
-def reference_df(residuals: Residuals) -> float:
-    return residuals.df - 1 if residuals.family == "gaussian" else np.inf
 
 
 def _with_influence(fit: Any, tool: str) -> tuple[Residuals, dict[str, Array]]:

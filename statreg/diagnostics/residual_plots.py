@@ -91,7 +91,7 @@ class Panels(Residuals):
         self._name(ax, hat, y, columns["cooks_d"])
         y_label = "Std. Pearson residual" if self.is_generalised else "Standardised residual"
         ax.set(title="Residuals against leverage", xlabel="Leverage", ylabel=y_label)
-        ax.locator_params("x", nbins=5)
+        ax.ticklabel_format(axis="x", scilimits=(-3, 3))
 
     def cooks(self, ax: Any) -> None:
         distances = self._influence()["cooks_d"]

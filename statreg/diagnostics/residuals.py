@@ -29,15 +29,17 @@ class Residuals:
         return str(getattr(getattr(self.fit, "family", None), "name", "gaussian"))
 
     @property
+    def link_name(self) -> str:
+        return str(getattr(getattr(self.fit, "family", None), "link_name", "identity"))
+
+    @property
     def working(self) -> WorkingProblem | None:
         return self.training.working
 
     @property
     def is_generalised(self) -> bool:
         """Whether the variance, or the scale on which terms add up, depends on the mean."""
-        family = getattr(self.fit, "family", None)
-        plain = (self.family, getattr(family, "link_name", "identity")) == ("gaussian", "identity")
-        return self.working is not None and not plain
+        return self.working is not None and (self.family, self.link_name) != ("gaussian", "identity")
 
     @property
     def is_ordinary(self) -> bool:

@@ -13,7 +13,7 @@ MOST_MARKERS = 5000
 
 
 def scatter(ax: Any, x: Array, y: Array, *, colour: str = COLOURS[0], cells: int = 130) -> None:
-    """Markers for a few points. For many, cells shaded by the log of their count, in which a lone point still shows."""
+    """Markers for a few points. For many, cells shaded by the log of their count, and markers for lone points."""
     x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
     known = np.isfinite(x) & np.isfinite(y)
     if not known.all():
@@ -27,7 +27,10 @@ def scatter(ax: Any, x: Array, y: Array, *, colour: str = COLOURS[0], cells: int
 
     tall = cells * 3 // 4
     (column, left, right), (row, bottom, top) = _cells(x, cells), _cells(y, tall)
-    counts = np.bincount(row * cells + column, minlength=tall * cells).reshape(tall, cells)
+    cell = row * cells + column
+    counts = np.bincount(cell, minlength=tall * cells)
+    lone = np.flatnonzero((counts == 1)[cell])
+    counts = np.where(counts > 1, counts, 0).reshape(tall, cells)
     base = np.array(to_rgb(colour))
     shades = LinearSegmentedColormap.from_list("", np.array([0.55 + 0.45 * base, base, 0.3 * base]))
     ax.update_datalim([(left, bottom), (right, top)])
@@ -43,7 +46,7 @@ def scatter(ax: Any, x: Array, y: Array, *, colour: str = COLOURS[0], cells: int
     )
     mesh.sticky_edges.x.clear()
     mesh.sticky_edges.y.clear()
-    ax.autoscale_view()
+    ax.scatter(x[lone], y[lone], s=4, color=colour, alpha=0.7, linewidths=0, rasterized=True)
 
 
 def _cells(values: Array, count: int) -> tuple[Array, float, float]:
@@ -62,19 +65,20 @@ def name_points(ax: Any, x: Array, y: Array, names: Sequence[object]) -> None:
         across, up = (at_x - left) / (right - left), (at_y - bottom) / (top - bottom)
         lowered = up
         for other_across, other_up in placed:
-            if abs(across - other_across) < 0.2 and lowered > other_up - 0.04:
-                lowered = other_up - 0.04
+            if abs(across - other_across) < 0.2 and lowered > other_up - 0.05:
+                lowered = other_up - 0.05
         placed.append((across, lowered))
         side = -1 if across > 0.5 else 1
         ax.annotate(
             shortened(str(name), 24),
             (at_x, at_y),
-            xytext=(5 * side, 220 * (lowered - up)),
+            xytext=(5 * side, 190 * (lowered - up)),
             textcoords="offset points",
             ha="right" if side < 0 else "left",
             va="center",
             fontsize="x-small",
-            color="0.25",
+            color="0.2",
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.6, "pad": 0.5},
         )
 
 

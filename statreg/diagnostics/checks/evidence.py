@@ -75,15 +75,25 @@ class Evidence(Residuals):
         return numbers if used is None else {name: values[used] for name, values in numbers.items()}
 
     @cached_property
-    def ranks(self) -> dict[str, Array]:
-        """On the sample, by the name that a message uses. Ranks keep a few far values from making a pattern."""
-        ranks = {f"'{name}'": centred_ranks(values[self.sample]) for name, values in self.numbers.items()}
+    def axes(self) -> dict[str, Array]:
+        """The numbers along which a pattern may run, on the sample, by the name that a message uses."""
+        axes = {f"'{name}'": values[self.sample] for name, values in self.numbers.items()}
         # A shrunken or flexible fit leaves residuals that rise with its fitted values, whatever the truth.
         if self.working is not None or "variance" in self.fit.assumptions:
-            predictor = self.training.fitted[self.sample]
+            predictor = self.predictor(self.sample)
             if (spread := np.ptp(predictor)) > 1e-12 * np.abs(predictor).max():
-                ranks[FITTED] = centred_ranks(np.round((predictor - predictor.min()) / spread, 10))
-        return ranks
+                axes[FITTED] = np.round((self.rising * (predictor - predictor[0])) / spread, 10)
+        return axes
+
+    @property
+    def rising(self) -> int:
+        """−1 for a link under which the mean falls as the linear predictor grows."""
+        return -1 if self.link_name.startswith("inverse") else 1
+
+    @cached_property
+    def ranks(self) -> dict[str, Array]:
+        """Ranks keep a few far values from making a pattern."""
+        return {name: centred_ranks(values) for name, values in self.axes.items()}
 
     def labels(self, positions: Array) -> list[Hashable]:
         labels: list[Hashable] = self.training.index[positions].tolist()

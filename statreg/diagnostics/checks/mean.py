@@ -16,8 +16,7 @@ from statreg.solvers.triangular import ordered_cholesky, solve_upper
 
 LEAST_SHARE = 0.01
 LEAST_LINK_SHIFT = 0.2
-# Columns a candidate curve gets: powers of a variable's ranks.
-_POWERS, _FEW_ROW_POWERS, _FEW_ROWS = (2, 3, 1), (2, 3), 200
+_FEW_ROWS = 200
 _BATCH = 30
 
 
@@ -71,15 +70,14 @@ def _is_positive(evidence: Evidence, curve: _Curve) -> bool:
 
 
 def _has_unitless_link(evidence: Evidence) -> bool:
-    link = getattr(getattr(evidence.fit, "family", None), "link_name", "")
-    return evidence.is_generalised and link in ("log", "logit", "probit", "cloglog")
+    return evidence.is_generalised and evidence.link_name in ("log", "logit", "probit", "cloglog")
 
 
 def _curves(evidence: Evidence, names: list[str], tried: int) -> list[_Curve]:
     """Score tests for adding each variable's curve alone, from one matrix of cross-products."""
     rows, weights = evidence.design.rows, take(evidence.weights, evidence.sample)
-    values, powers = evidence.values[evidence.sample], _POWERS if rows > _FEW_ROWS else _FEW_ROW_POWERS
-    bases = [[_power(evidence.ranks[name], power) for power in powers] for name in names]
+    values = evidence.values[evidence.sample]
+    bases = [_basis(evidence.axes[name], evidence.ranks[name]) for name in names]
     base = constant(rows).join(without_intercept(evidence.design))
     base = base.shifted(base.centres())
     products = gram(base.join(Design.from_columns([*(c for basis in bases for c in basis), values], rows)), weights)
@@ -91,7 +89,7 @@ def _curves(evidence: Evidence, names: list[str], tried: int) -> list[_Curve]:
     left = products[base.width :, base.width :] - across.T @ across
     found = []
     for i, (name, basis) in enumerate(zip(names, bases, strict=True)):
-        own = np.arange(i * len(powers), (i + 1) * len(powers))
+        own = np.arange(i * len(basis), (i + 1) * len(basis))
         sizes, directions = np.linalg.eigh(left[np.ix_(own, own)])
         directions = directions[:, sizes > 1e-6] / np.sqrt(sizes[sizes > 1e-6])
         explained, df = float(np.sum((left[-1, own] @ directions) ** 2)), directions.shape[1]
@@ -107,13 +105,18 @@ def _curves(evidence: Evidence, names: list[str], tried: int) -> list[_Curve]:
             column / scale[base.width + j] - base.times(b) for column, j, b in zip(basis, own, slopes.T, strict=True)
         ]
         scores = (np.array(parts).T @ directions) * (values if weights is None else values * weights)[:, None]
-        if _robust_p_value(evidence, scores) < 0.05:
+        if _robust_p_value(evidence, scores) < 0.1:
             found.append(curve)
     return found
 
 
-def _power(ranks: Array, power: int) -> Array:
-    return ranks if power == 1 else ranks * _power(ranks, power - 1)
+def _basis(values: Array, ranks: Array) -> list[Array]:
+    """The square finds a bend, and the ranks a flattening tail. More rows can afford to look for waves too."""
+    body = values[(np.abs(ranks) <= 0.98) & np.isfinite(values)]
+    body = body if len(body) else np.zeros(1)
+    centred = np.nan_to_num(np.clip(values, body.min(), body.max()) - body.mean())
+    basis = [np.square(centred / (np.ptp(body) or 1)), ranks]
+    return basis if len(ranks) <= _FEW_ROWS else [*basis, ranks * ranks, ranks * ranks * ranks]
 
 
 def _robust_p_value(evidence: Evidence, scores: Array) -> float:

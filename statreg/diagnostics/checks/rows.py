@@ -8,11 +8,13 @@ from statreg.core.arrays import Array
 from statreg.core.distributions import t_critical, t_p_value
 from statreg.core.errors import counted
 from statreg.diagnostics.checks.evidence import ALPHA, Evidence, Finding, graded, name_rows, passed, problem, skipped
-from statreg.diagnostics.outliers import reference_df, unit_pulls
+from statreg.diagnostics.outliers import unit_pulls
+from statreg.diagnostics.residuals import KNOWN_DISPERSION
 
 LEAST_RESIDUAL = 4.0
 LEAST_PULL = 1.0
-LEAST_GAP, LEAST_SDS, TAIL_ROWS, MOST_STRAYS = 3.0, 10.0, 50, 3
+LEAST_GAP, WIDE_GAP, LEAST_SDS = 3.0, 3.5, 10.0
+TAIL_ROWS, MOST_STRAYS = 50, 3
 MOST_ROWS = 100
 
 
@@ -24,7 +26,7 @@ def check_outliers(evidence: Evidence) -> Finding:
     if evidence.df < 3:
         return skipped("there are too few rows")
     student = _studentised(evidence)
-    limit = max(LEAST_RESIDUAL, float(t_critical(1 - ALPHA / evidence.count, reference_df(evidence))))
+    limit = max(LEAST_RESIDUAL, float(t_critical(1 - ALPHA / evidence.count, _reference_df(evidence))))
     far = np.flatnonzero(np.abs(student) > limit)
     if not len(far):
         return passed("No row lies further from the fit than chance allows.")
@@ -55,7 +57,7 @@ def check_influence(evidence: Evidence) -> Finding:
     rows = np.flatnonzero(student**2 * odds >= LEAST_PULL**2)
     # In a small sample some row always has pull. Bonferroni's allowance goes mostly to those placed to have it.
     allowance = np.minimum(odds[rows], 1) ** 2 / np.sum(np.minimum(odds, 1) ** 2) if len(rows) else 0
-    rows = rows[t_p_value(student[rows], reference_df(evidence)) < ALPHA * allowance]
+    rows = rows[t_p_value(student[rows], _reference_df(evidence)) < ALPHA * allowance]
     rows = rows[np.argsort(-(student[rows] ** 2) * odds[rows])][:MOST_ROWS]
     pulls = np.nan_to_num(np.abs(unit_pulls(evidence, rows)))
     pulls *= (np.abs(student[rows]) / np.sqrt(1 - hat[rows]))[:, None]
@@ -75,6 +77,10 @@ def check_influence(evidence: Evidence) -> Finding:
         "Refit without such rows to see what stands; sr.dfbetas(fit) gives every row's pull.",
         labels,
     )
+
+
+def _reference_df(evidence: Evidence) -> float:
+    return np.inf if evidence.family in KNOWN_DISPERSION else evidence.df - 1
 
 
 def _studentised(evidence: Evidence) -> Array:
@@ -132,7 +138,8 @@ def _strays(values: Array, sample: Array) -> tuple[Array, float, float] | None:
         rest = scaled[count:]
         p_value = (1 + scaled[count - 1] / rest.sum()) ** -len(rest)
         apart = gaps[count - 1] >= np.log(LEAST_GAP) and distances[top[count - 1]] > LEAST_SDS * spread
-        if apart and p_value < 0.005:
+        # Ties make that p-value lumpy, so one value across a wide gap needs less of it.
+        if apart and p_value < (0.1 if count == 1 and gaps[0] >= np.log(WIDE_GAP) else 0.005):
             return top[:count], values[top[count]], distances[top[0]] / spread
     return None
 
