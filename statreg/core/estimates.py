@@ -49,14 +49,27 @@ class Conditioner:
             restored[0] -= self.shift @ coefficients
         return restored
 
+    def restate(self, coefficients: Array) -> Array:
+        """The inverse of `restore`."""
+        restated = coefficients[self.kept]
+        if self.shift is not None:
+            restated[0] += self.shift @ restated
+        return restated if self.mix is None else np.linalg.solve(self.mix, restated)
+
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """The covariance `inner` of coefficients in the conditioner's basis, and the name of its kind."""
+    """The covariance `inner` of coefficients in the conditioner's basis, and the name of its kind.
+
+    The columns of `unbounded` are directions, in the user's coefficients, along which the variance is infinite, as
+    under separation. `model` is the model's own covariance, where this one has replaced it.
+    """
 
     inner: Array
     conditioner: Conditioner
     label: str = "classical"
+    unbounded: Array | None = None
+    model: "Covariance | None" = None
 
     @classmethod
     def from_matrix(cls, matrix: Array, label: str = "classical") -> "Covariance":
@@ -66,7 +79,8 @@ class Covariance:
 
     @cached_property
     def matrix(self) -> Array:
-        return self.conditioner.restore(self.conditioner.restore(self.inner).T)
+        matrix = self.conditioner.restore(self.conditioner.restore(self.inner).T)
+        return matrix if self.unbounded is None else _made_infinite(matrix, self.unbounded.any(axis=1))
 
     @property
     def std_errors(self) -> Array:
@@ -77,7 +91,25 @@ class Covariance:
         """The covariance of `combinations @ coefficients`, with aliased coefficients held at zero."""
         rows = self.conditioner.apply_to_rows(combinations)
         result: Array = rows @ self.inner @ rows.T
-        return result
+        return result if self.unbounded is None else _made_infinite(result, ~self.bounded(combinations))
+
+    def bounded(self, combinations: Array, columns: Rows = slice(None)) -> Array:
+        """Which rows, over these columns, have a finite variance."""
+        return _orthogonal(combinations, None if self.unbounded is None else self.unbounded[columns])
+
+
+def _made_infinite(matrix: Array, chosen: Array) -> Array:
+    matrix[chosen, chosen] = np.inf
+    return matrix
+
+
+def _orthogonal(combinations: Array, vectors: Array | None) -> Array:
+    if vectors is None:
+        return np.ones(len(combinations), dtype=bool)
+    # The floor of 1e-3 spares a row near the origin from the training rows' rounding errors.
+    allowed = ESTIMABLE_TOLERANCE * np.maximum(np.abs(combinations) @ np.abs(vectors), 1e-3)
+    within: Array = (np.abs(combinations @ vectors) <= allowed).all(axis=1)
+    return within
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +135,4 @@ class Estimates:
 
     def estimable(self, combinations: Array, columns: Rows = slice(None)) -> Array:
         """Which rows, over these columns, give a value that does not depend on which aliased column was dropped."""
-        if self.null_space is None:
-            return np.ones(len(combinations), dtype=bool)
-        vectors = self.null_space[columns]
-        # The floor of 1e-3 spares a row near the origin from the training rows' rounding errors.
-        allowed = ESTIMABLE_TOLERANCE * np.maximum(np.abs(combinations) @ np.abs(vectors), 1e-3)
-        within: Array = (np.abs(combinations @ vectors) <= allowed).all(axis=1)
-        return within
+        return _orthogonal(combinations, None if self.null_space is None else self.null_space[columns])

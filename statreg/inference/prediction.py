@@ -1,11 +1,14 @@
 """The linear predictor and its variance for new rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.design import Design
 from statreg.core.errors import FitWarning, counted, warn
 from statreg.core.estimates import Covariance, Estimates
+from statreg.core.protocols import Link
 from statreg.formula.encoder import NewRows
 from statreg.solvers.crossprod import row_quadratic_forms
 
@@ -17,7 +20,7 @@ def linear_predictor(estimates: Estimates, new: NewRows, *, lenient: bool = Fals
         predictor += new.offset
     predictor[~new.complete] = np.nan
     if estimates.null_space is not None and not lenient:
-        unknown = ~_estimable_rows(estimates, new.design) & new.complete
+        unknown = ~_rows_where(estimates.estimable, estimates.null_space, new.design) & new.complete
         if unknown.any():
             predictor[unknown] = np.nan
             warn(
@@ -29,11 +32,29 @@ def linear_predictor(estimates: Estimates, new: NewRows, *, lenient: bool = Fals
 
 
 def predictor_variances(covariance: Covariance, design: Design) -> Array:
-    return np.maximum(row_quadratic_forms(covariance.conditioner.apply(design), covariance.inner), 0)
+    variances = row_quadratic_forms(covariance.conditioner.apply(design), covariance.inner)
+    if (variances < 0).any():
+        # Rounding can take a variance of zero just below it. Multi-way clustering can take it much further.
+        diagonal = row_quadratic_forms(covariance.conditioner.apply(design), np.diag(covariance.inner.diagonal()))
+        variances = np.where(variances < -1e-8 * diagonal, np.nan, np.maximum(variances, 0))
+    if covariance.unbounded is not None:
+        variances[~_rows_where(covariance.bounded, covariance.unbounded, design)] = np.inf
+    return variances
 
 
-def _estimable_rows(estimates: Estimates, design: Design) -> Array:
-    assert estimates.null_space is not None
-    involved = np.flatnonzero(estimates.null_space.any(axis=1))
+def response_limits(link: Link, predictor: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """Limits on the link scale, carried to the response's."""
+    if getattr(link, "power", 1) != 1:
+        # A power link folds or has a pole at zero, so the limits stop there.
+        low, high = (
+            np.where(predictor > 0, np.maximum(low, 0), low),
+            np.where(predictor > 0, high, np.minimum(high, -0.0)),
+        )
+    ends = link.inverse(low), link.inverse(high)
+    return np.minimum(*ends), np.maximum(*ends)
+
+
+def _rows_where(holds: Callable[[Array, Array], Array], directions: Array, design: Design) -> Array:
+    involved = np.flatnonzero(directions.any(axis=1))
     part = design.select(involved)
-    return np.concatenate([estimates.estimable(part.dense(rows), involved) for rows in part.chunks()])
+    return np.concatenate([holds(part.dense(rows), involved) for rows in part.chunks()])

@@ -1,5 +1,7 @@
 """Wald tests and limits, from estimates alone."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy import linalg
@@ -8,6 +10,7 @@ from statreg.core.arrays import Array
 from statreg.core.distributions import f_p_value, t_critical, t_p_value
 from statreg.core.estimates import Estimates
 from statreg.core.options import proportion
+from statreg.core.protocols import Parametric
 
 
 def wald_columns(values: Array, errors: Array, df: float | Array, level: float) -> dict[str, Array]:
@@ -40,8 +43,9 @@ def joint_test(estimates: Estimates, combinations: Array, targets: Array | float
     covariance, count = estimates.covariance, len(combinations)
     gaps = combinations @ estimates.solution - targets
     scale = np.sqrt(np.abs(covariance.inner.diagonal()))
-    if not (count and np.isfinite(scale).all() and np.isfinite(gaps).all() and scale.all()):
+    if not (count and np.isfinite(scale).all() and np.isfinite(gaps).all() and covariance.bounded(combinations).all()):
         return np.nan, np.nan
+    scale[scale == 0] = 1
     # An orthonormal basis for the restrictions keeps the design's conditioning out of the inverse.
     basis, triangle = linalg.qr((covariance.conditioner.apply_to_rows(combinations) * scale).T, mode="economic")
     variances, directions = linalg.eigh(basis.T @ (covariance.inner / np.outer(scale, scale)) @ basis)
@@ -50,6 +54,40 @@ def joint_test(estimates: Estimates, combinations: Array, targets: Array | float
     standardised = directions.T @ linalg.solve_triangular(triangle, gaps, trans="T")
     statistic = float(np.sum(standardised**2 / variances)) / count
     return statistic, float(f_p_value(statistic, count, float(np.min(estimates.df))))
+
+
+class Wald(NamedTuple):
+    """`statistic` is chi-squared unless `is_f`."""
+
+    statistic: float
+    df_denominator: float
+    p_value: float
+    is_f: bool
+
+
+def wald_test(fit: Parametric, combinations: Array, targets: Array | float = 0.0) -> Wald:
+    """The test that suits the fit. One that is pooled supplies its own F and denominator df."""
+    estimates, count = fit.estimates, len(combinations)
+    own: Any = getattr(fit, "joint_test", None)
+    if own is not None:
+        statistic, df = own(combinations, targets)
+    else:
+        statistic = joint_test(estimates, combinations, targets)[0]
+        involved = np.broadcast_to(estimates.df, len(estimates.values))[combinations.any(axis=0)]
+        df = float(np.nanmin(involved, initial=np.inf))
+    if not estimates.covariance.bounded(combinations).all():
+        statistic = np.nan
+    is_f = own is not None or not np.isinf(df)
+    return Wald(statistic if is_f else statistic * count, df, float(f_p_value(statistic, count, df)), is_f)
+
+
+def why_untestable(estimates: Estimates) -> str:
+    """The likely cause of a Wald test that is NaN."""
+    if estimates.covariance.unbounded is not None:
+        return "an estimate or its error is infinite"
+    if estimates.covariance.model is not None:
+        return "the robust covariance has too low a rank, as when there are fewer clusters than coefficients tested"
+    return "the fit leaves no error to test against"
 
 
 def columns_test(estimates: Estimates, columns: Array) -> tuple[float, float]:

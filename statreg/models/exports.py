@@ -1,10 +1,12 @@
 """Fits as other libraries' own objects."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from statreg.models.generalised import GeneralisedFit
 from statreg.models.parametric import ParametricFit
 
 
@@ -33,6 +35,31 @@ def linear_results(fit: ParametricFit) -> Any:
         model.rank = columns.shape[1]
         model.df_model, model.df_resid = model.rank - model.k_constant, len(columns) - model.rank
         results = model.fit(method="qr")
+    return with_our_covariance(results, fit)
+
+
+def glm_results(fit: GeneralisedFit) -> Any:
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    training, columns, family = fit.rows("to_statsmodels()"), design_frame(fit), fit.family
+    assert fit.encoder.terms.response is not None
+    values, weights = training.response, None if training.weights is None else training.weights.copy()
+    response = pd.Series(values, training.index, name=fit.encoder.terms.response.label, copy=True)
+    if family.outcome == "binary" and weights is not None and (values * (1 - values)).any():
+        # Only as two columns do trials reach statsmodels' likelihood.
+        response, weights = pd.DataFrame({"successes": response * weights, "failures": (1 - response) * weights}), None
+    offset = None if training.offset is None else training.offset.copy()
+    with warnings.catch_warnings():
+        # The fit has already warned, in its own words, of all that statsmodels would.
+        warnings.simplefilter("ignore")
+        model = GLM(response, columns, family.to_statsmodels(), offset, var_weights=weights)
+        model.df_model, model.df_resid = columns.shape[1] - 1, len(columns) - columns.shape[1]
+        results = model.fit(
+            start_params=fit.coef.dropna().to_numpy(),
+            scale=fit.statistics["dispersion"],
+            use_t=not family.fixed_dispersion,
+            wls_method="qr",
+        )
     return with_our_covariance(results, fit)
 
 

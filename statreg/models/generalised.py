@@ -37,6 +37,12 @@ class GeneralisedFit(ParametricFit):
     def outcome(self) -> str:
         return self.family.outcome
 
+    @property
+    def assumptions(self) -> frozenset[str]:
+        return frozenset(
+            {"mean", "variance", "independence", *(["normality"] if self.family.name == "gaussian" else [])}
+        )
+
     def observed_values(self, data: pd.DataFrame) -> Array:
         return observed_response(self.encoder, data, self.response_levels)
 
@@ -52,20 +58,16 @@ class GeneralisedFit(ParametricFit):
         """For the rows used: "deviance", "pearson", "working" or "response"."""
         one_of("type", type, ["deviance", "pearson", "working", "response"])
         training = self.rows("residuals()")
-        values = training.response - training.fitted
+        values = gaps = training.response - training.fitted
         if type != "response":
             working = require_scored(self, "residuals()")
             values = working.residuals
             if type == "pearson":
-                values = np.copysign(values, self._gaps(training)) * np.sqrt(_ones(working.weights))
+                values = np.copysign(values, gaps) * np.sqrt(_ones(working.weights))
             elif type == "deviance":
                 deviances = np.maximum(self.family.deviances(training.response, training.fitted), 0)
-                values = np.copysign(np.sqrt(deviances * _ones(training.weights)), self._gaps(training))
+                values = np.copysign(np.sqrt(deviances * _ones(training.weights)), gaps)
         return pd.Series(values, training.index, name="resid", copy=True)
-
-    @staticmethod
-    def _gaps(training: Training) -> Array:
-        return np.asarray(training.response - training.fitted)
 
     @public
     def augment(self) -> pd.DataFrame:

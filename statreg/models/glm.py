@@ -2,25 +2,31 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from statreg.core.arrays import Array
+from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listing, warn
 from statreg.core.options import one_of, public
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
+from statreg.formula.encoder import Encoder
 from statreg.formula.terms import parse_formula
 from statreg.inference.covariance import classical
 from statreg.models.entry import fit_model
 from statreg.models.fit import ModelFit
 from statreg.models.generalised import GeneralisedFit, glm_statistics, glm_training, warn_of_doubts
 from statreg.models.parametric import named_estimates
-from statreg.models.response import prepare_with_response
+from statreg.models.response import prepare_with_response, trials_of
 from statreg.models.spec import ModelSpec
 from statreg.solvers.families import Family, family_named
+from statreg.solvers.firth import FIRTH_LINKS, firth
 from statreg.solvers.irls import Observations
 from statreg.solvers.likelihood import Likelihood, maximum_likelihood
+from statreg.solvers.separation import Separation, find_separation
 
 
 @public
@@ -62,27 +68,39 @@ class GlmSpec(ModelSpec):
 
     def __post_init__(self) -> None:
         one_of("method", self.method, ["ml", "firth"])
-        self.make_family()
+        family = self.make_family()
+        if self.method == "firth" and family.link_name not in FIRTH_LINKS.get(family.name, ()):
+            raise OptionError(
+                'method="firth" takes the poisson family with the log link, or the binomial with one of '
+                f"{listing(FIRTH_LINKS['binomial'])}."
+            )
 
     def make_family(self) -> Family:
         return family_named(self.family, self.link, self.power, self.theta)
 
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> ModelFit:
         if len(parse_formula(self.formula).parts) > 1:
-            from statreg.models.absorbed import estimate_glm
+            from statreg.models.absorbed_glm import estimate_glm
 
             return estimate_glm(self, data, like)
         family = self.make_family()
         prepared, response = prepare_with_response(self, family, data, like)
         rows = response.observations(prepared)
-        result = maximum_likelihood(rows, family)
-        warn_of_doubts(result)
+        result = firth(rows, family) if self.method == "firth" else maximum_likelihood(rows, family)
+        separation = find_separation(rows, result)
+        if separation is None:
+            warn_of_doubts(result)
+        else:
+            _warn_of_separation(separation, prepared.encoder, family, rows.count)
+        # After a halved step the solution is not where the search ended.
         solution, at = result.solution, result.working
+        solution = replace(solution, coefficients=np.where(np.isnan(solution.coefficients), np.nan, result.position))
         statistics = glm_statistics(rows, response, result, solution.rank)
         working = WorkingProblem(
             rows.design, at.weights, at.residuals, solution.conditioner, solution.bread, solution.rank,
             statistics["dispersion"], least_squares=False,
         )  # fmt: skip
+        covariance = replace(classical(working), unbounded=None if separation is None else separation.directions)
         df = math.inf if family.fixed_dispersion else statistics["df_resid"]
         return GlmFit(
             spec=self,
@@ -90,22 +108,65 @@ class GlmSpec(ModelSpec):
             counts=prepared.frame.counts,
             statistics=statistics,
             training=glm_training(prepared, response, at.mean, working),
-            estimates=named_estimates(prepared.encoder, solution, classical(working), df),
+            estimates=named_estimates(prepared.encoder, solution, covariance, df),
             family=result.family,
             response_levels=response.levels,
         )
+
+
+def _warn_of_separation(separation: Separation, encoder: Encoder, family: Family, rows: int) -> None:
+    term_of = {column: term for term, columns in encoder.term_columns.items() for column in columns}
+    terms = listing(dict.fromkeys(term_of[j] for j in separation.columns if j in term_of))
+    perfect = len(separation.rows)
+    kind = "Complete separation" if perfect == rows else "Quasi-separation"
+    what = "predicted perfectly" if family.outcome == "binary" else "all zero, and fitted as exactly zero"
+    cause = f"by {terms}: {perfect:,} of {rows:,} rows are {what}" if terms else "since the response never varies"
+    remedy = 'Use method="firth", or merge' if family.link_name in FIRTH_LINKS.get(family.name, ()) else "Merge"
+    warn(
+        f"{kind} {cause}. There is no finite estimate, and so no Wald test, for "
+        f"{listing(encoder.names[j] for j in separation.columns)}. {remedy} or leave out the levels or terms at fault.",
+        FitWarning,
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GlmFit(GeneralisedFit):
     @property
     def title(self) -> str:
-        return "Generalised linear model"
+        return "Generalised linear model" + (" with the Firth correction" if self._is_firth else "")
+
+    @property
+    def _is_firth(self) -> bool:
+        return getattr(self.spec, "method", None) == "firth"
 
     @property
     def likelihood(self) -> Likelihood | None:
         """For tools that refit on other columns."""
-        if (training := self.training) is None:
-            return None
+        return None if self.training is None or self._is_firth else self._likelihood("A refit")
+
+    def _likelihood(self, purpose: str) -> Likelihood:
+        training = self.rows(purpose)
         rows = Observations(training.design, training.response, training.weights, training.offset)
-        return Likelihood(rows, self.family, self.estimates.values, self.statistics["dispersion"])
+        # Without weights from the user, the prior weights are the trials.
+        trials = None if self.spec.weights is None else trials_of(self.encoder, training)
+        return Likelihood(rows, self.family, self.estimates.values, self.statistics["dispersion"], trials)
+
+    def profile_limits(self, level: float) -> Array:
+        """Under Firth's correction, those of the penalised likelihood."""
+        from statreg.inference.profile import profile_limits
+
+        if not self.spec.covariance.is_default:
+            raise UnsupportedError(
+                f"Profile limits rest on the likelihood, and would ignore this fit's errors "
+                f'({self.estimates.covariance.label}). Use method="wald" or "bootstrap", or with_vcov("classical").'
+            )
+        return profile_limits(self._likelihood("Profiling"), self.estimates, level, firth=self._is_firth)
+
+    @public
+    def to_statsmodels(self) -> Any:
+        """statsmodels' own results for the same rows, family, weights and offset, less any aliased columns."""
+        from statreg.models.exports import glm_results
+
+        if self._is_firth:
+            raise UnsupportedError('statsmodels has no Firth correction. Export a fit made with method="ml".')
+        return glm_results(self)

@@ -13,7 +13,7 @@ from statreg.core.options import one_of, public
 from statreg.core.protocols import IdentityLink, Link
 from statreg.formula.encoder import Encoder, NewRows
 from statreg.inference.covariance import CovarianceChoice, estimates_with
-from statreg.inference.prediction import linear_predictor, predictor_variances
+from statreg.inference.prediction import linear_predictor, predictor_variances, response_limits
 from statreg.inference.wald import coefficient_table, wald_columns
 from statreg.models.entry import bind_options
 from statreg.models.fit import ModelFit
@@ -45,11 +45,45 @@ class ParametricFit(ModelFit):
         return coefficient_table(self.estimates, level, exponentiate)
 
     @public
-    def confint(self, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
-        """Confidence limits: "wald" or "profile"."""
-        one_of("method", method, ["wald", "profile"])
-        limits = self.profile_limits(level) if method == "profile" else self.wald_limits(level)
+    def confint(
+        self,
+        method: str = "wald",
+        level: float = 0.95,
+        *,
+        exponentiate: bool = False,
+        draws: int | None = None,
+        cluster: Any = None,
+        seed: int | None = 0,
+        n_jobs: Any = 1,
+    ) -> pd.DataFrame:
+        """Confidence limits: "wald", "profile" or "bootstrap".
+
+        The bootstrap takes `draws` (999) samples of the rows, or of the fit's clusters or those of `cluster`.
+        """
+        one_of("method", method, ["wald", "profile", "bootstrap"])
+        if method == "bootstrap":
+            limits = self._bootstrap_limits(level, draws, cluster, seed, n_jobs)
+        elif draws is not None or cluster is not None:
+            raise OptionError('draws and cluster apply only to method="bootstrap". See also with_vcov(cluster=).')
+        else:
+            limits = self.profile_limits(level) if method == "profile" else self.wald_limits(level)
+        limits = np.exp(limits) if exponentiate else limits
         return pd.DataFrame(limits, list(self.estimates.names), ["conf_low", "conf_high"])
+
+    def _bootstrap_limits(self, level: float, draws: int | None, cluster: Any, seed: int | None, n_jobs: Any) -> Array:
+        from statreg.inference.bootstrap import bootstrap_limits
+
+        own = self.spec.covariance
+        if own.kind in ("HAC", "DK") and cluster is None:
+            raise UnsupportedError(
+                "Drawing single rows would ignore the serial correlation that this fit's errors allow for. "
+                'Use method="wald", or give blocks of time as cluster=.'
+            )
+        fit = self if cluster is None else self._choosing("bootstrap", cluster)
+        choice = CovarianceChoice(
+            "bootstrap", fit.spec.covariance.cluster, None, own.draws if draws is None else draws, seed
+        )
+        return bootstrap_limits(fit, level, choice, n_jobs)
 
     @public
     def sentence(self, term: str, level: float = 0.95, exponentiate: bool = False) -> str:
@@ -65,21 +99,35 @@ class ParametricFit(ModelFit):
         raise UnsupportedError(f'This model ({self.title}) has no profile limits. Use method="wald" or "bootstrap".')
 
     @public
-    def with_vcov(self, vcov: str | None = None, *, cluster: Any = None, **options: Any) -> Self:
-        """A new fit whose tests, limits and tables all use this covariance."""
+    def with_vcov(
+        self,
+        vcov: str | None = None,
+        *,
+        cluster: Any = None,
+        lags: int | None = None,
+        draws: int | None = None,
+        seed: int | None = 0,
+        n_jobs: Any = 1,
+    ) -> Self:
+        """A new fit whose tests, limits and tables all use this covariance.
+
+        `vcov` is "classical", "HC0" to "HC3", "HAC" (with `lags`) or "bootstrap" (with `draws`, `seed` and `n_jobs`).
+        `cluster` lists the terms to cluster by, alone or with "HC0", "HC1" or "bootstrap".
+        """
+        from statreg.inference.bootstrap import using_jobs
+
+        fit = self._choosing(vcov, cluster, lags=lags, draws=draws, seed=seed)
+        with recording() as notes, using_jobs(n_jobs):
+            fit = fit.with_covariance(fit.spec.covariance)
+        return replace(fit, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+
+    def _choosing(self, vcov: str | None, cluster: Any, **options: Any) -> Self:
+        """With the choice in its spec and any array among its columns, but its estimates as they were."""
         training = self.rows("with_vcov()")
         spec = self.spec.with_options(covariance=CovarianceChoice())
         spec, frame = bind_options(spec, training.data, vcov=vcov, cluster=cluster)
-        try:
-            choice = replace(spec.covariance, **options)
-        except OptionError:
-            raise
-        except TypeError:
-            raise OptionError(f"with_vcov() has no argument among {listing(options)}.") from None
-        fit = replace(self, spec=spec.with_options(covariance=choice), training=replace(training, data=frame))
-        with recording() as notes:
-            fit = fit.with_covariance(choice)
-        return replace(fit, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+        spec = spec.with_options(covariance=replace(spec.covariance, **options))
+        return replace(self, spec=spec, training=replace(training, data=frame))
 
     def with_covariance(self, choice: CovarianceChoice) -> Self:
         return replace(self, estimates=estimates_with(self, choice))
@@ -122,12 +170,12 @@ class ParametricFit(ModelFit):
         linear = wald_columns(predictor, errors, float(np.min(self.estimates.df)), level)
         # Limits for one observation are quantiles, which need no correction when a log is undone.
         edge = self.unlogging(mean=False) if (scale, interval) == ("original", "prediction") else link
-        ends = edge.inverse(linear["conf_low"]), edge.inverse(linear["conf_high"])
+        ends = response_limits(edge, predictor, linear["conf_low"], linear["conf_high"])
         columns = {
             "estimate": link.inverse(predictor),
-            "std_error": errors * np.abs(link.inverse_deriv(predictor)),
-            "conf_low": np.minimum(*ends),
-            "conf_high": np.maximum(*ends),
+            "std_error": np.where(np.isinf(errors), np.inf, errors * np.abs(link.inverse_deriv(predictor))),
+            "conf_low": ends[0],
+            "conf_high": ends[1],
         }
         return pd.DataFrame(columns, frame.index)
 
@@ -161,7 +209,8 @@ def named_estimates(encoder: Encoder, solution: Solution, covariance: Covariance
     if solution.rank < len(names):
         aliased = listing((names[j] for j in np.flatnonzero(np.isnan(solution.coefficients))), 12)
         warn(f"Aliased with earlier columns or never present, and so not estimated: {aliased}.", FitWarning)
-    if len(solution.fragile):
+    # Under separation the vanishing weights, and not the columns, make the problem ill-conditioned.
+    if len(solution.fragile) and covariance.unbounded is None:
         warn(
             f"Almost a combination of earlier columns: {listing(names[j] for j in solution.fragile)}. R would drop "
             "it; here it is kept, and its estimate rests on the data's last digits. Centre it, or use poly().",

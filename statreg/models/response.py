@@ -9,6 +9,7 @@ from statreg.core.arrays import Array, product
 from statreg.core.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from statreg.core.numbers import format_number
 from statreg.core.protocols import Fit
+from statreg.core.training import Training
 from statreg.formula.coding import refuse_numbers_as_text
 from statreg.formula.encoder import Encoder, with_levels
 from statreg.formula.syntax import Node, ungroup
@@ -72,6 +73,13 @@ def observed_response(encoder: Encoder, data: pd.DataFrame, levels: tuple[str, .
     node = encoder.terms.response
     assert node is not None
     return _coded(node, encoder.scope(data).column(node), levels)
+
+
+def trials_of(encoder: Encoder, training: Training) -> Array | None:
+    """For a `cbind()` response, the trials in each row used."""
+    assert encoder.terms.response is not None
+    column = encoder.scope(training.data).column(encoder.terms.response)
+    return column.values.sum(axis=1)[training.positions] if isinstance(column, Matrix) else None
 
 
 def _coded(node: Node, column: Column, levels: tuple[str, ...] | None) -> Array:

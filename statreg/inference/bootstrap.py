@@ -1,0 +1,268 @@
+"""The case and cluster bootstrap, for any fit."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from scipy.linalg import lapack
+
+from statreg.core.arrays import Array, take
+from statreg.core.distributions import t_critical
+from statreg.core.errors import FitError, FitWarning, StatregError, UnsupportedError, listing, warn
+from statreg.core.estimates import Estimates
+from statreg.core.jobs import run_jobs, seeds
+from statreg.core.options import proportion, whole_number
+from statreg.core.protocols import Fit, Parametric, Spec
+from statreg.core.training import WorkingProblem
+from statreg.formula.parser import parse
+from statreg.formula.syntax import Call, Name, split
+from statreg.formula.values import Factor, label
+from statreg.inference.covariance import CovarianceChoice, clusters_of, describe_clusters
+from statreg.solvers.least_squares import least_squares
+from statreg.solvers.likelihood import Likelihood, likelihood_of, maximum_likelihood
+from statreg.solvers.separation import find_separation
+
+DRAWS = 999
+MOST_DRAWS = 1_000_000
+# Draws share a job, and its random stream, in batches of this size.
+BATCH = 20
+# Up to this many elements, a linear model's draws work on one dense copy of the design.
+SMALL_DESIGN = 200_000
+
+_jobs: ContextVar[Any] = ContextVar("bootstrap_jobs", default=1)
+
+
+@contextmanager
+def using_jobs(n_jobs: Any) -> Iterator[None]:
+    """Where the draws for a covariance run. It is no part of a `CovarianceChoice`, which is saved with the fit."""
+    token = _jobs.set(n_jobs)
+    try:
+        yield
+    finally:
+        _jobs.reset(token)
+
+
+def resample(
+    fit: Fit,
+    statistic: Callable[[Any], Any],
+    *,
+    draws: int = DRAWS,
+    cluster: str | None = None,
+    seed: int | None = 0,
+    n_jobs: Any = 1,
+) -> Array:
+    """`statistic(refit)` as a row for each draw, NaN where the refit failed.
+
+    Whole groups are drawn if `cluster` is given or the fit has groups of its own. Knots, scaling and levels stay the
+    fit's. The result does not depend on `n_jobs`.
+    """
+    return _Sampler.of(fit, cluster).run(_refitting(fit, statistic), draws, seed, n_jobs)
+
+
+def bootstrap_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice) -> Estimates:
+    """`base` with the covariance of its draws."""
+    sampler, conditioner = _Sampler.of(fit, choice.cluster), base.covariance.conditioner
+    values = sampler.run(_coefficients(fit), choice.draws or DRAWS, choice.seed, _jobs.get())
+    usable = np.isfinite(values)
+    _warn_of_losses(base, usable, "infinite or not estimable")
+    counts = usable.sum(axis=0)
+    deviations = np.where(usable, values - np.where(usable, values, 0).sum(axis=0) / np.maximum(counts, 1), 0)
+    # Scaling each coefficient by its own count of draws keeps the matrix positive semi-definite.
+    root = conditioner.restate((deviations / np.sqrt(np.maximum(counts - 1, 1))).T)
+    unbounded = base.covariance.unbounded
+    if (lost := (counts < 2) & ~np.isnan(base.values)).any():
+        unbounded = np.hstack([np.eye(len(lost))[:, lost], *([] if unbounded is None else [unbounded])])
+    title = f"bootstrap, {len(values):,} draws" + (f" of {sampler.label}" if sampler.ways else "")
+    covariance = replace(base.covariance, inner=root @ root.T, label=title, unbounded=unbounded, model=base.covariance)
+    clustered = sampler.ways and np.ndim(base.df) == 0 and np.isfinite(base.df)
+    return replace(base, covariance=covariance, df=sampler.units - 1.0 if clustered else base.df)
+
+
+def bootstrap_limits(fit: Parametric, level: float, choice: CovarianceChoice, n_jobs: Any = 1) -> Array:
+    """Percentile limits, widened for the number of rows or clusters as a t interval is (Hesterberg, 2015)."""
+    sampler, draws = _Sampler.of(fit, choice.cluster), choice.draws or DRAWS
+    if (draws + 1) * (1 - proportion("level", level)) < 2 - 1e-9:
+        raise FitError(f"Limits at level {level:g} need at least {math.ceil(2 / (1 - level) - 1.000001):,} draws.")
+    values = sampler.run(_coefficients(fit), draws, choice.seed, n_jobs)
+    _warn_of_losses(fit.estimates, ~np.isnan(values), "not estimable")
+    units = sampler.units
+    df = units - 1 if sampler.ways else max(fit.statistics.get("df_resid", units - 1), 1)
+    tail = special.ndtr(-math.sqrt(units / df) * t_critical(level, df))
+    # Order statistics, with no interpolation, so that infinite draws keep their place.
+    ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    low = np.maximum(np.rint((counts + 1) * tail).astype(int) - 1, 0)
+    limits = np.take_along_axis(ordered, np.array([low, np.maximum(counts - 1 - low, 0)]), axis=0).T
+    limits[np.isinf(fit.estimates.covariance.std_errors)] = -np.inf, np.inf
+    return limits
+
+
+def _warn_of_losses(estimates: Estimates, usable: Array, why: str) -> None:
+    lost = np.where(np.isfinite(estimates.covariance.std_errors), 1 - usable.mean(axis=0), 0)
+    if lost.max(initial=0) > 0.01:
+        names = listing(estimates.names[j] for j in np.flatnonzero(lost > 0.01))
+        warn(
+            f"Up to {lost.max():.0%} of the bootstrap draws left {names} {why}. Those draws are left out, which may "
+            "understate the error. Rare levels and rare events cause this.",
+            FitWarning,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Sampler:
+    rows: int
+    ways: Sequence[Factor] = ()
+    label: str = ""
+
+    @classmethod
+    def of(cls, fit: Any, cluster: str | None) -> "_Sampler":
+        rows, terms = len(fit.rows("The bootstrap").positions), cluster or fit.spec.grouping
+        if terms is None:
+            return cls(rows)
+        clusters = clusters_of(fit, terms)
+        return cls(rows, list(clusters.values()), describe_clusters(clusters))
+
+    @property
+    def units(self) -> int:
+        return min((len(factor.levels) for factor in self.ways), default=self.rows)
+
+    def repeats(self, generator: np.random.Generator) -> Array:
+        """How often each row is drawn. Crossed groupings are drawn separately (Owen, 2007)."""
+
+        def drawn(count: int) -> Array:
+            return np.bincount(generator.integers(count, size=count), minlength=count)
+
+        by_way = [drawn(len(factor.levels))[factor.codes] for factor in self.ways]
+        return np.asarray(np.prod(by_way, axis=0)) if by_way else drawn(self.rows)
+
+    def run(self, task: Callable[[Array], Array], draws: int, seed: int | None, n_jobs: Any) -> Array:
+        draws = whole_number("draws", draws, 2, MOST_DRAWS)
+        sizes = [min(BATCH, draws - start) for start in range(0, draws, BATCH)]
+        batches = list(zip(seeds(seed, len(sizes)), sizes, strict=True))
+        done = run_jobs(partial(self._batch, task), batches, n_jobs=n_jobs, label="Bootstrap")
+        results = [result for batch in done for result in batch]
+        failures = [result for result in results if isinstance(result, str)]
+        if 2 * len(failures) >= draws:
+            raise FitError(f"{len(failures):,} of {draws:,} bootstrap draws could not be fitted: {failures[0]}")
+        blank = np.full_like(next(result for result in results if not isinstance(result, str)), np.nan)
+        return np.array([blank if isinstance(result, str) else result for result in results])
+
+    def _batch(self, task: Callable[[Array], Array], batch: tuple[np.random.SeedSequence, int]) -> list[Array | str]:
+        generator = np.random.default_rng(batch[0])
+        results: list[Array | str] = []
+        for _ in range(batch[1]):
+            repeats = self.repeats(generator)
+            try:
+                results.append(task(repeats) if repeats.any() else "no rows were drawn.")
+            except StatregError as error:
+                results.append(str(error))
+        return results
+
+
+def _refitting(fit: Fit, statistic: Callable[[Any], Any]) -> Callable[[Array], Array]:
+    """Refit from the data, by the fit's own recipe."""
+    spec = fit.spec.with_options(covariance=CovarianceChoice())
+    for node in parse(spec.formula).walk():
+        if isinstance(node, Call) and node.function in ("lag", "lead", "diff"):
+            raise UnsupportedError(f"Resampling would break the row order that {node} reads. Make it a column first.")
+    if getattr(spec, "subset", None) is not None:
+        spec = spec.with_options(subset=None)
+    groups = [] if spec.grouping is None else split(parse(spec.grouping), "+")
+    fixed = {name for variable in fit.encoder.terms.variables for name in variable.names()}
+    renamed = [node.name for term in groups for node in split(term, ":") if isinstance(node, Name)]
+    frame = fit.rows("The bootstrap").frame
+    labels = {name: pd.factorize(frame[name]) for name in dict.fromkeys(renamed) if name not in fixed}
+    return partial(_refit, spec, fit, frame, labels, statistic)
+
+
+def _refit(
+    spec: Spec, fit: Fit, frame: pd.DataFrame, groups: dict[str, Any], statistic: Callable[[Any], Any], repeats: Array
+) -> Array:
+    rows = np.repeat(np.arange(len(repeats)), repeats)
+    sample = frame.take(rows).reset_index(drop=True)
+    # To a model with groups of its own, a group drawn twice must be two groups.
+    copies = np.arange(len(rows)) - np.repeat(np.cumsum(repeats) - repeats, repeats)
+    for name, (codes, levels) in groups.items():
+        distinct, recoded = np.unique(copies * len(levels) + codes[rows], return_inverse=True)
+        names = [label(levels[code % len(levels)]) + " (again)" * (code // len(levels)) for code in distinct.tolist()]
+        sample[name] = pd.Categorical.from_codes(recoded, names)
+    return np.asarray(statistic(spec.fit(sample, like=fit)), dtype=float).ravel()
+
+
+def _coefficients(fit: Parametric) -> Callable[[Array], Array]:
+    """Plain linear models and GLMs are refitted on their design, with the repeats as weights."""
+    likelihood, working = likelihood_of(fit), fit.rows("The bootstrap").working
+    if likelihood is not None:
+        return partial(_glm_coefficients, likelihood)
+    if working is not None and getattr(fit, "plain_least_squares", False):
+        return _LinearDraws(working, fit.estimates.values)
+    return _refitting(fit, partial(_refit_coefficients, fit.estimates.values))
+
+
+def _estimable(values: Array, null_space: Array | None, original: Array) -> Array:
+    """When a draw lacks a level, others may take its place and change their meaning. Those become NaN too."""
+    if null_space is None or np.isnan(values).sum() == np.isnan(original).sum():
+        return values
+    new = ~np.isnan(original[np.isnan(values)])
+    vectors = null_space[:, new] if null_space.shape[1] == len(new) else null_space
+    return np.where(vectors.any(axis=1), np.nan, values)
+
+
+def _refit_coefficients(original: Array, refit: Parametric) -> Array:
+    estimates = refit.estimates
+    if len(estimates.values) != len(original):
+        raise FitError("a draw lacked a level of the response.")
+    values = _estimable(estimates.values, estimates.null_space, original)
+    return np.where(np.isinf(estimates.covariance.std_errors), values * np.inf, values)
+
+
+def _glm_coefficients(likelihood: Likelihood, repeats: Array) -> Array:
+    drawn = np.flatnonzero(repeats)
+    rows = likelihood.rows.take(drawn)
+    rows = replace(rows, weights=repeats[drawn] * (1.0 if rows.weights is None else rows.weights))
+    result = maximum_likelihood(rows, likelihood.family, start=likelihood.coefficients, tolerance=1e-6)
+    separation = find_separation(rows, result)
+    if separation is None and not result.converged:
+        raise FitError("the fit did not converge.")
+    values = _estimable(np.where(np.isnan(result.solution.coefficients), np.nan, result.position),
+                        result.solution.null_space, likelihood.coefficients)  # fmt: skip
+    if separation is not None:
+        values[separation.columns] *= np.inf
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class _LinearDraws:
+    """A draw's coefficients are the fit's plus those of the residuals."""
+
+    working: WorkingProblem
+    original: Array
+
+    @cached_property
+    def whitened(self) -> tuple[Array, Array] | None:
+        """Orthonormal columns and the residuals, one a row, with the matrix that takes their coefficients back."""
+        working = self.working
+        if not 0 < working.design.rows * len(working.bread) <= SMALL_DESIGN:
+            return None
+        root = np.linalg.cholesky(working.bread)
+        columns = np.vstack([root.T @ working.conditioned.dense().T, working.residuals])
+        return columns * (1 if working.weights is None else np.sqrt(working.weights)), working.conditioner.restore(root)
+
+    def __call__(self, repeats: Array) -> Array:
+        if self.whitened is not None:
+            columns, back = self.whitened
+            products = (columns[:-1] * repeats) @ columns.T
+            root, change, failed = lapack.dposv(products[:, :-1], products[:, -1])
+            if not failed and root.diagonal().min() > 1e-3:
+                return np.asarray(self.original + back @ change)
+        working, drawn = self.working, np.flatnonzero(repeats)
+        weights = take(working.weights, drawn)
+        weights = repeats[drawn] * (1.0 if weights is None else weights)
+        solution = least_squares(working.design.take(drawn), working.residuals[drawn], weights)
+        return _estimable(self.original + solution.coefficients, solution.null_space, self.original)
