@@ -17,7 +17,7 @@ from statreg.formula.model_frame import groupings
 from statreg.formula.operators import crossed
 from statreg.formula.parser import parse
 from statreg.formula.scope import Memory, Scope
-from statreg.formula.syntax import quote
+from statreg.formula.syntax import quote, split
 from statreg.formula.values import Dates, Factor
 from statreg.io.frames import aligned
 
@@ -31,6 +31,8 @@ class Folds:
     """`assignment` has a row for each repeat, with each data row's fold. Item i is `(train, test)` positions.
 
     With `times`, fold k trains only on rows whose time is below `cutoffs[k]`. `labels` names given folds.
+    `spare` places the rows that the model does not use, but that a formula may learn from: it has a fold for each
+    row of the whole table, or is None where those rows must stay out.
     """
 
     assignment: Array
@@ -39,6 +41,7 @@ class Folds:
     labels: tuple[str, ...] | None = None
     times: Array | None = None
     cutoffs: Array | None = None
+    spare: Array | None = None
 
     @property
     def repeats(self) -> int:
@@ -122,12 +125,17 @@ class FoldPlan:
             if len(given.levels) < 2:
                 raise DataError(f"'{self.folds}' has one value, so it makes no folds. It needs at least two.")
             description = f"{len(given.levels):,} folds given by {self.folds}"
-            return Folds(given.codes[None].astype(np.intp), len(given.levels), description, given.levels)
+            everywhere = [
+                scope.factor(node) for term in split(parse(str(self.folds)), "+") for node in split(term, ":")
+            ]
+            spare = None if used is None else crossed(everywhere).recoded(given.levels).codes
+            return Folds(given.codes[None].astype(np.intp), len(given.levels), description, given.levels, spare=spare)
         if self.time is not None:
             return self._forward(_time_steps(scope, self.time, used))
         units = self._units(scope, used, classes, grouping)
+        spare = np.full(len(data), NEVER_HELD_OUT) if used is not None and units.name is None else None
         if self.folds == "loo":
-            return Folds(units.of_row[None], units.count, f"leave one {units.name or 'row'} out")
+            return Folds(units.of_row[None], units.count, f"leave one {units.name or 'row'} out", spare=spare)
         if units.name is None and int(self.folds) > units.count:
             raise OptionError(f'{self.folds} folds need as many rows, and there are {units.count}. Use folds="loo".')
         count = min(int(self.folds), units.count)
@@ -135,7 +143,8 @@ class FoldPlan:
         for dealt, seed in zip(assignment, seeds(self.seed, self.repeats), strict=True):
             dealt[units.shuffled(np.random.default_rng(seed))] = np.arange(units.count) % count
         repeated = f", repeated {self.repeats} times" if self.repeats > 1 else ""
-        return Folds(assignment[:, units.of_row], count, f"{count:,} shuffled folds{units.rules}{repeated}")
+        description = f"{count:,} shuffled folds{units.rules}{repeated}"
+        return Folds(assignment[:, units.of_row], count, description, spare=spare)
 
     def hold_out(
         self,

@@ -1,0 +1,148 @@
+"""Submodels that are columns of one design, so that no formula is evaluated again."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from statreg.core.arrays import Array, take
+from statreg.core.design import Design
+from statreg.core.estimates import Covariance, Estimates
+from statreg.selection.candidates import Active, Candidates, reads_response, span_is_learnt
+from statreg.selection.folds import Folds
+from statreg.selection.sample import Sample
+from statreg.selection.submodels import Submodel, Submodels
+from statreg.solvers.irls import Observations
+from statreg.solvers.least_squares import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Some rows of a fit's design, taken on first use. `owners` gives each column's candidate, or −1."""
+
+    source: Observations
+    positions: Array | None
+    owners: Array
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, fit: Any, candidates: Candidates) -> "Columns":
+        training, encoder = fit.training, fit.encoder
+        owners = np.full(training.design.width, -1)
+        for term, label in candidates.located(encoder).items():
+            owners[list(encoder.term_columns[label])] = term
+        source = Observations(training.design, training.response, training.weights, training.offset)
+        return cls(source, None, owners, encoder.names)
+
+    @cached_property
+    def rows(self) -> Observations:
+        return self.source if self.positions is None else self.source.take(self.positions)
+
+    def take(self, positions: Array) -> "Columns":
+        within = positions if self.positions is None else self.positions[positions]
+        return Columns(self.source, within, self.owners, self.names)
+
+    @cached_property
+    def by_term(self) -> list[Array]:
+        return [np.flatnonzero(self.owners == term) for term in range(self.owners.max(initial=-1) + 1)]
+
+    def chosen(self, active: Active) -> Array:
+        wanted = np.zeros(len(self.by_term) + 1, dtype=bool)
+        wanted[[*active, -1]] = True
+        return np.flatnonzero(wanted[self.owners])
+
+    @cached_property
+    def _cell_counts(self) -> list[tuple[Array, Array]]:
+        factors = {id(block.codes): block.codes for block in self.source.design.blocks if block.codes is not None}
+        return [(own, np.bincount(own)) for codes in factors.values() if (own := take(codes, self._which)) is not None]
+
+    @property
+    def _which(self) -> Array | slice:
+        return slice(None) if self.positions is None else self.positions
+
+    def loses_a_level(self, kept: Array) -> bool:
+        """Whether these rows lack a level, or a combination of levels, that ours hold."""
+        return any(
+            np.count_nonzero(np.bincount(codes[kept])) < np.count_nonzero(counts) for codes, counts in self._cell_counts
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnSubmodels(Submodels):
+    """A `Submodel.solution` here has `coefficients` for every column, with zeros for those left out.
+
+    A fold takes rows of our design, unless the formula would learn another from its rows. `shared` says to take
+    them even so.
+    """
+
+    columns: Columns
+    held_columns: Columns | None = None
+    shared: bool = False
+
+    @abstractmethod
+    def _estimated(self, columns: Array) -> tuple[Solution, Array, float, float]:
+        """For these columns: the last least-squares solution, the coefficients, the dispersion and its df."""
+
+    @property
+    def _batch(self) -> int:
+        return min(max(4_000_000 // (self.held or self.sample).rows, 1), 64)
+
+    def _on_response_scale(self, predictor: Array) -> Array:
+        return predictor
+
+    @cached_property
+    def _span_is_learnt(self) -> bool:
+        return span_is_learnt(self.sample.fit.encoder, self.sample.recipe.weights)
+
+    def for_splitting(self) -> Self:
+        return replace(self, shared=not reads_response(self.sample.fit.encoder))
+
+    def shares_design(self, train: Array) -> bool:
+        return self.shared or not (self._span_is_learnt or self.columns.loses_a_level(train))
+
+    def fold(self, folds: Folds, i: int) -> Self:
+        train, test = folds[i]
+        training, held = self.sample.split(folds, i)
+        if self.shares_design(train):
+            return self._on(training, held, self.columns.take(train), self.columns.take(test))
+        refit = training.refit()
+        columns, new = Columns.of(refit, self.candidates), refit.encoder.encode(held.frame, lenient=True)
+        offset = new.offset
+        if not new.complete.all():
+            offset = np.where(new.complete, 0.0 if offset is None else offset, np.nan)
+        unseen = Observations(new.design, held.observed(refit), held.weights, offset)
+        return self._on(training, held, columns, replace(columns, source=unseen))
+
+    def _on(self, training: Sample, held: Sample, columns: Columns, held_columns: Columns) -> Self:
+        return replace(self, sample=training, held=held, columns=columns, held_columns=held_columns)
+
+    def predictions(self, models: Sequence[Submodel]) -> tuple[Array, Sequence[Array]]:
+        rows = (self.held_columns or self.columns).rows
+        predictors = times_each(rows.design, np.array([model.solution.coefficients for model in models]))
+        if rows.offset is not None:
+            predictors += rows.offset
+        return rows.response, list(self._on_response_scale(predictors))
+
+    def estimates(self, active: Active) -> tuple[Estimates, Mapping[str, float]]:
+        chosen = self.columns.chosen(active)
+        solution, values, dispersion, df = self._estimated(chosen)
+        owners = self.columns.owners[chosen]
+        estimates = Estimates(
+            tuple(self.columns.names[j] for j in chosen),
+            np.where(np.isnan(solution.coefficients), np.nan, values),
+            Covariance(dispersion * solution.bread, solution.conditioner),
+            df,
+            {self.candidates.labels[term]: tuple(np.flatnonzero(owners == term).tolist()) for term in active},
+            solution.null_space,
+        )
+        return estimates, {}
+
+
+def times_each(design: Design, coefficients: Array) -> Array:
+    """A row of predictors for each row of coefficients."""
+    if len(coefficients) < 4:
+        return np.array([design.times(row) for row in coefficients])
+    return np.hstack([coefficients @ design.dense(rows).T for rows in design.chunks()])

@@ -1,0 +1,195 @@
+"""Ranking terms by mutual information, and pruning those that repeat others."""
+
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array
+from statreg.core.design import Design
+from statreg.core.errors import OptionError, UnsupportedError
+from statreg.core.options import proportion, public, whole_number
+from statreg.formula.coding import FactorCoding
+from statreg.selection.candidates import Active, Candidates
+from statreg.selection.columns import Columns
+from statreg.selection.linear import Products
+from statreg.selection.result import Selection, select
+from statreg.selection.sample import searchable, without_dot
+from statreg.selection.search import Choice, TermSearch
+from statreg.selection.submodels import Submodels
+from statreg.solvers.irls import Observations
+from statreg.solvers.least_squares import least_squares
+from statreg.solvers.triangular import invert_upper, ordered_cholesky
+
+
+@public
+def mutual_information(fit: Any, *, seed: int | None = 0) -> pd.DataFrame:
+    """The fit's terms, from the most to the least informative about the response, each taken alone. In nats.
+
+    It sees curved and non-monotone relations. To choose terms by it, use `rfe(fit, rank="mutual_information")`.
+    """
+    searchable(fit, "mutual_information()")
+    candidates = Candidates.of(without_dot(fit.spec, fit.training.data).formula)
+    information = term_information(fit, candidates, None if seed is None else whole_number("seed", seed, 0))
+    table = pd.DataFrame({"term": list(candidates.labels), "mutual_information": information})
+    return table.sort_values("mutual_information", ascending=False, kind="stable", ignore_index=True)
+
+
+def term_information(fit: Any, candidates: Candidates, seed: int | None) -> Array:
+    """By nearest neighbours (Kraskov, Stögbauer and Grassberger, 2004; Ross, 2014), or by counts for two factors."""
+    from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
+
+    training, encoder = fit.training, fit.encoder
+    columns, response = _columns(fit, candidates), training.response
+    classes = fit.outcome in ("binary", "categories") and bool((response == np.round(response)).all())
+    estimate = mutual_info_classif if classes else mutual_info_regression
+    scope, information = encoder.scope(training.data), []
+    for term, own in zip(candidates.terms, columns.by_term, strict=True):
+        design, discrete = training.design.select(own), False
+        sources = {name for variable in term for name in scope.sources(variable)}
+        if all(isinstance(encoder.codings.get(variable.text), FactorCoding) for variable in term):
+            values, discrete = (
+                np.unique(design.times(np.sqrt(np.arange(len(own)) + np.pi)), return_inverse=True)[1],
+                True,
+            )
+        elif len(own) == 1:
+            values = design.times(np.ones(1))
+        elif (
+            len(sources) == 1 and (source := training.frame[sources.pop()]).dtype.kind in "fiu" and source.notna().all()
+        ):
+            values = source.to_numpy(dtype=float)
+        else:
+            design = Design.from_columns([], design.rows, intercept=True).join(design)
+            values = least_squares(design, response.astype(float)).predict(design)
+        if not discrete and len(np.unique(values[:1000])) <= 2 and len(np.unique(values)) <= 2:
+            values, discrete = values == values[0], True
+        if discrete and np.bincount(values).max() < 2:
+            information.append(0.0)
+            continue
+        information += list(estimate(values[:, None], response, discrete_features=discrete, random_state=seed))
+    return np.array(information)
+
+
+def _columns(fit: Any, candidates: Candidates) -> Columns:
+    if len(candidates.located(fit.encoder)) < len(candidates.terms) or fit.training.design.width != len(
+        fit.encoder.names
+    ):
+        raise UnsupportedError(
+            f"The terms of this model ({fit.title}) are not plain columns. Use a linear model of the same variables."
+        )
+    return Columns.of(fit, candidates)
+
+
+@public
+def prune(
+    fit: Any, *, vif: float | None = None, correlation: float | None = None, keep: str | Sequence[str] = ()
+) -> Selection:
+    """Drop terms that repeat others, until no VIF is above `vif` (10 by default) or no pair is above `correlation`.
+
+    A term of several columns is judged by its generalised VIF to the power 1/df, or by canonical correlation.
+    The response plays no part, so the chosen fit keeps its ordinary p-values.
+    """
+    if vif is not None and correlation is not None:
+        raise OptionError("Give vif= or correlation=, not both.")
+    if vif is not None and not (isinstance(vif, numbers.Real) and float(vif) > 1):
+        raise OptionError(f"vif must be a number above 1, not {vif!r}.")
+    measure, limit = (
+        ("vif", float(vif or 10)) if correlation is None else ("correlation", proportion("correlation", correlation))
+    )
+    return select(searchable(fit, "prune()"), Pruning(measure=measure, limit=limit, keep=keep))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pruning(TermSearch):
+    measure: str = "vif"
+    limit: float = 10.0
+
+    reads_response: ClassVar[bool] = False
+
+    @property
+    def description(self) -> str:
+        return f"pruning to a {'VIF' if self.measure == 'vif' else 'correlation'} of at most {self.limit:g}"
+
+    def choose(self, models: Submodels, scope: Active, n_jobs: Any = 1) -> Choice:
+        candidates = models.candidates
+        columns = _columns(models.sample.fit, candidates)
+        correlations = _correlations(columns)
+        drops = self._by_vif if self.measure == "vif" else self._by_correlation
+        dropped = list(drops(candidates, correlations, columns.by_term))
+        total = len(candidates.terms)
+        table = {
+            "step": range(1, len(dropped) + 1),
+            "move": [f"- {candidates.labels[term]}" for term, _ in dropped],
+            "size": range(total - 1, total - 1 - len(dropped), -1),
+            self.measure: np.array([value for _, value in dropped], dtype=float),
+        }
+        return Choice(candidates.everything - {term for term, _ in dropped}, lambda _: pd.DataFrame(table))
+
+    def _by_vif(self, candidates: Candidates, correlations: Array, by_term: list[Array]) -> Iterator[tuple[int, float]]:
+        active = candidates.everything
+        while terms := candidates.droppable(active):
+            chosen = np.concatenate([by_term[term] for term in sorted(active)])
+            order, root = ordered_cholesky(correlations[np.ix_(chosen, chosen)])
+            spread = np.zeros((len(correlations), len(order)))
+            spread[chosen[order]] = invert_upper(root)
+            inflation = {}
+            for term in terms:
+                own = by_term[term][spread[by_term[term]].any(axis=1)]
+                both = np.linalg.slogdet([correlations[np.ix_(own, own)], spread[own] @ spread[own].T]).logabsdet
+                inflation[term] = np.exp(both.sum() / len(own)) if len(own) else np.inf
+            # Of two terms that repeat each other, the later one goes.
+            worst = max(reversed(terms), key=lambda term: round(float(np.log(inflation[term])), 9))
+            if inflation[worst] <= self.limit:
+                return
+            yield worst, inflation[worst]
+            active -= {worst}
+
+    def _by_correlation(
+        self, candidates: Candidates, correlations: Array, by_term: list[Array]
+    ) -> Iterator[tuple[int, float]]:
+        pairs = _canonical(correlations, by_term)
+        for term, related in enumerate(candidates.margins):
+            pairs[term, [term, *related]] = pairs[[term, *related], term] = 0
+        active = candidates.everything
+        while terms := candidates.droppable(active):
+            row, partner = np.unravel_index(pairs[terms].argmax(), (len(terms), len(pairs)))
+            if (largest := pairs[terms[row], partner]) <= self.limit:
+                return
+            # Of the closest pair, the one more like the other terms goes.
+            options = sorted({terms[row], int(partner)} & set(terms), reverse=True)
+            worst = max(options, key=lambda term: round(pairs[term].sum(), 9))
+            yield worst, largest
+            active -= {worst}
+            pairs[worst] = pairs[:, worst] = 0
+
+
+def _correlations(columns: Columns) -> Array:
+    """Of the columns, with zeros for a constant one."""
+    rows = columns.rows
+    design = rows.design
+    if not design.intercept:
+        design = Design.from_columns([], design.rows, intercept=True).join(design)
+    products = Products.of(Observations(design, rows.response.astype(float), rows.weights)).unit[:-1, :-1]
+    centred = (products - np.outer(products[0], products[0]))[
+        design.width - rows.design.width :, design.width - rows.design.width :
+    ]
+    spread = np.where(centred.diagonal() > 1e-12, np.sqrt(np.abs(centred.diagonal())), np.inf)
+    return np.asarray(centred / spread / spread[:, None])
+
+
+def _canonical(correlations: Array, by_term: list[Array]) -> Array:
+    """The largest correlation between any combinations of two terms' columns."""
+    whitening = np.zeros(correlations.shape)
+    for own in by_term:
+        order, root = ordered_cholesky(correlations[np.ix_(own, own)])
+        whitening[np.ix_(own[order], own[order])] = invert_upper(root)
+    white = whitening.T @ correlations @ whitening
+    firsts = [own[0] for own in by_term]
+    pairs = np.abs(white[np.ix_(firsts, firsts)])
+    for term, own in enumerate(by_term):
+        if len(own) > 1:
+            pairs[term] = pairs[:, term] = [np.linalg.norm(white[np.ix_(own, other)], 2) for other in by_term]
+    return np.asarray(pairs)

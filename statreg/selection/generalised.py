@@ -1,0 +1,118 @@
+"""GLMs on any set of terms, each started from a neighbour's estimates."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from statreg.core.arrays import Array, sum_of_squares
+from statreg.selection.candidates import Active
+from statreg.selection.columns import Columns, ColumnSubmodels
+from statreg.selection.linear import LinearSubmodels
+from statreg.selection.submodels import Loss, Moves, Submodel, Submodels
+from statreg.solvers.families import Family
+from statreg.solvers.irls import IrlsResult, Observations, Step, irls, linearise
+from statreg.solvers.least_squares import Solution
+from statreg.solvers.likelihood import Likelihood
+
+# With this many rows for each column, a Wald or score statistic is a fair guide to the change in deviance.
+ROWS_TO_APPROXIMATE = 20
+LEAST_ROWS = 500
+# A move is refitted if it could win were its approximate statistic wrong by this factor.
+SAFETY = 3.0
+
+
+class _Position(NamedTuple):
+    coefficients: Array
+    family: Family
+    sound: bool
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralisedSubmodels(ColumnSubmodels):
+    likelihood: Likelihood = field(kw_only=True)
+
+    @property
+    def known_dispersion(self) -> bool:
+        return self.likelihood.family.fixed_dispersion
+
+    @property
+    def skips_moves(self) -> bool:
+        return self.sample.rows >= max(LEAST_ROWS, ROWS_TO_APPROXIMATE * len(self.columns.owners))
+
+    def _on_response_scale(self, predictor: Array) -> Array:
+        return np.asarray(self.likelihood.family.link.inverse(predictor))
+
+    @cached_property
+    def _fits(self) -> dict[Active, Submodel]:
+        return {}
+
+    def fit(self, active: Active, start: Array | None = None) -> Submodel:
+        if active not in self._fits:
+            chosen, rows = self.columns.chosen(active), self.columns.rows
+            result = self.likelihood.refit(chosen, start=None if start is None else start[chosen], rows=rows)
+            coefficients = np.zeros(len(self.columns.owners))
+            coefficients[chosen] = result.position
+            misfit = result.deviance
+            if result.family.extra_parameters or not self.known_dispersion:
+                misfit = -2 * replace(self.likelihood, rows=rows, trials=None).log_likelihood(result)
+            position = _Position(coefficients, result.family, result.converged and result.drift is None)
+            self._fits[active] = Submodel(active, result.solution.rank, result.deviance, misfit, position)
+        return self._fits[active]
+
+    def moved(self, model: Submodel, term: int) -> Submodel:
+        active = model.active ^ {term}
+        if active in self._fits or not model.solution.sound:
+            return self.fit(active)
+        linear, start = self._linearised(model)
+        return self.fit(active, linear.moved(start, term).solution.coefficients)
+
+    @cached_property
+    def _latest(self) -> dict[Active, tuple[LinearSubmodels, Submodel]]:
+        return {}
+
+    def _linearised(self, model: Submodel) -> tuple[LinearSubmodels, Submodel]:
+        """The weighted least-squares problem at a model's estimates, and that model within it."""
+        if model.active not in self._latest:
+            rows = self.columns.rows
+            at = linearise(rows, model.solution.family, rows.design.times(model.solution.coefficients))
+            source = Observations(rows.design, at.predictor + at.residuals, at.weights)
+            columns = Columns(source, None, self.columns.owners, self.columns.names)
+            linear = LinearSubmodels(self.sample, self.candidates, columns, shared=True, approximates=True)
+            self._latest.clear()
+            self._latest[model.active] = linear, linear.fit(model.active)
+        return self._latest[model.active]
+
+    def for_screening(self) -> Submodels:
+        full = self.fit(self.candidates.everything)
+        return self._linearised(full)[0] if self.skips_moves and full.solution.sound else self
+
+    def best(self, model: Submodel, terms: Sequence[int], loss: Loss, *, thorough: bool = False) -> tuple[int, float]:
+        if thorough or not (self.skips_moves and model.solution.sound):
+            return super().best(model, terms, loss)
+        linear, start = self._linearised(model)
+        rough = linear.moves(start, terms)
+        change = (rough.deviance - start.deviance) * np.where(rough.adding, SAFETY, 1 / SAFETY)
+        dispersion = 1.0 if self.known_dispersion else model.deviance / self.sample.rows
+        deviance = np.maximum(model.deviance + change, 1e-300)
+        bounds = loss(Moves(model, terms, rough.rank, deviance, model.misfit + change / dispersion))
+        leader, least = 0, math.inf
+        for i in np.argsort(bounds, kind="stable").tolist():
+            if bounds[i] > least:
+                break
+            least, leader = min((least, leader), (super().best(model, terms[i : i + 1], loss)[1], i))
+        return terms[leader], least
+
+    def _estimated(self, columns: Array) -> tuple[Solution, Array, float, float]:
+        result: IrlsResult = self.likelihood.refit(columns, rows=self.columns.rows)
+        rows = replace(self.columns.rows, design=self.columns.rows.design.select(columns))
+        # The covariance must come from the weights at the estimates, not from those a step earlier.
+        result = irls(rows, result.family, Step(), start=result.position)
+        if self.known_dispersion:
+            return result.solution, result.position, 1.0, math.inf
+        df = rows.count - result.solution.rank
+        pearson = sum_of_squares(result.working.residuals, result.working.weights)
+        return result.solution, result.position, pearson / df if df else math.nan, df

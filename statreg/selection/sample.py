@@ -1,0 +1,210 @@
+"""A model's recipe with the rows it was fitted on: what every resampling tool starts from."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array, take
+from statreg.core.errors import DataError, UnsupportedError, recording
+from statreg.core.protocols import require_fit
+from statreg.formula.columns import to_series
+from statreg.formula.parser import parse
+from statreg.formula.scope import Memory
+from statreg.formula.syntax import Call, Dot, Node, quote
+from statreg.formula.terms import parse_formula, update_formula
+from statreg.io.frames import visible_columns
+from statreg.selection.folds import FoldPlan, Folds, plan_folds
+
+# These read neighbouring rows, so they would change if some rows were taken away first.
+_ROW_ORDER_FUNCTIONS = ("lag", "lead", "diff")
+_NO_ROWS = np.arange(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`used` holds the positions in `data` of the rows that are modelled; `response` and `weights` cover those.
+
+    A formula also learns from the `spare` rows, such as those with no response, as it does in a plain fit.
+    `weights` count trials, and are None where each row counts once in a score.
+    """
+
+    fit: Any
+    recipe: Any
+    data: pd.DataFrame
+    used: Array
+    spare: Array
+    response: Array
+    weights: Array | None
+
+    @property
+    def rows(self) -> int:
+        return len(self.used)
+
+    @property
+    def outcome(self) -> str:
+        return str(self.fit.outcome)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.outcome in ("binary", "categories")
+
+    @property
+    def index(self) -> pd.Index:
+        return self.data.index.take(self.used)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        rows = np.union1d(self.used, self.spare) if len(self.spare) else self.used
+        return self.data if len(rows) == len(self.data) else self.data.take(rows)
+
+    def take(self, rows: Array, spare: Array = _NO_ROWS) -> "Sample":
+        response, weights = self.response[rows], take(self.weights, rows)
+        return Sample(self.fit, self.recipe, self.data, self.used[rows], spare, response, weights)
+
+    def split(self, folds: Folds, i: int) -> tuple["Sample", "Sample"]:
+        """The training and held-out rows of one fold."""
+        train, test = folds[i]
+        spare = _NO_ROWS if folds.spare is None else self.spare[folds.spare[self.spare] != i % folds.count]
+        return self.take(train, spare), self.take(test)
+
+    def planned(self, **options: Any) -> tuple[FoldPlan, "Sample"]:
+        """A user's options for folds. Where they are silent, the rules of any search behind the fit carry over."""
+        inner = getattr(self.recipe, "plan", None)
+        given = not isinstance(options.get("folds", 0), int | np.integer) and str(options["folds"]) != "loo"
+        if inner and not given and all(options.get(name) is None for name in ("groups", "time", "stratify")):
+            options |= {"groups": inner.groups, "time": inner.time}
+        plan, data = plan_folds(self.data, **options)
+        return plan, replace(self, data=data)
+
+    def folds(self, plan: FoldPlan) -> Folds:
+        return plan.make(self.data, **self._rules())
+
+    def hold_out(self, plan: FoldPlan, share: float) -> Folds:
+        return plan.hold_out(share, self.data, **self._rules())
+
+    def _rules(self) -> dict[str, Any]:
+        return {
+            "used": None if self.rows == len(self.data) else self.used,
+            "classes": self.response if self.has_classes else None,
+            "grouping": self.recipe.grouping,
+        }
+
+    def refit(self, recipe: Any = None) -> Any:
+        try:
+            return (recipe or self.recipe).fit(self.frame)
+        except DataError as error:
+            raise DataError(f"In a refit on {self.rows:,} of the rows: {error}") from None
+
+    def observed(self, refit: Any) -> Array:
+        """These rows' response, on the scale of a refit whose left side may have learnt its own."""
+        encoder = getattr(refit, "encoder", None)
+        if self.has_classes or encoder is None or not learning_calls(encoder.terms.response, encoder.memory):
+            return self.response
+        return np.asarray(refit.observed_values(self.frame))
+
+    def predicted(self, refit: Any, training: "Sample") -> Array:
+        """A class that the training rows lack gets no chance."""
+        predicted: Array = refit.predict_values(self.frame, lenient=True)
+        if predicted.ndim == 1 or predicted.shape[1] == len(self.class_names):
+            return predicted
+        widened = np.zeros((self.rows, len(self.class_names)))
+        widened[:, np.unique(training.response).astype(np.intp)] = predicted
+        return widened
+
+    @property
+    def class_names(self) -> pd.Index:
+        return self.fit.predict(self.data.take(self.used[:1])).columns
+
+
+def sample_of(fit: Any, tool: str) -> Sample:
+    """From a fit, or from a search's result, whose recipe then repeats the search."""
+    fit = require_fit(fit if hasattr(fit, "predict_values") else getattr(fit, "fit", fit), tool)
+    if hasattr(fit, "resampling"):
+        recipe, data, used = fit.resampling()
+    else:
+        training = fit.rows(tool)
+        recipe, data, used = fit.spec, training.data, training.used
+    positions = np.arange(len(data)) if used is None else used
+    weights = None
+    if fit.training is not None and fit.training.data is data:
+        response = fit.training.response
+        weights = fit.training.weights if fit.outcome in ("binary", "categories") else None
+    else:
+        response = fit.observed_values(data.take(positions))
+    spare = _NO_ROWS
+    if hasattr(recipe, "with_options"):
+        recipe, data = _with_row_order_kept(fit, without_dot(recipe, data), data)
+        if used is not None:
+            recipe, data = only_rows(recipe, data, used)
+            spare = np.flatnonzero(~data["(subset)"].to_numpy())
+    return Sample(fit, recipe, data, positions, spare, response, weights)
+
+
+def searchable(fit: Any, tool: str) -> Sample:
+    """The sample of a plain fit, whose terms or options can be searched."""
+    if hasattr(require_fit(fit, tool), "resampling"):
+        raise UnsupportedError(
+            f"{tool} takes a plain fit, and this one ({fit.title}) came from a search or from imputed data. Pass the "
+            "full model; for missing values, use impute() in its formula."
+        )
+    return sample_of(fit, tool)
+
+
+def without_dot(spec: Any, data: pd.DataFrame) -> Any:
+    """With `.` written out, so that columns added for the folds do not join the model."""
+    formula = parse_formula(spec.formula)
+    if "." not in spec.formula or not any(isinstance(node, Dot) for node in formula.parts[0].walk()):
+        return spec
+    with recording(quiet=True):
+        return spec.with_options(formula=update_formula(formula, "~ .", visible_columns(data)))
+
+
+def only_rows(spec: Any, data: pd.DataFrame, used: Array) -> tuple[Any, pd.DataFrame]:
+    """Hold every refit to these rows, whichever terms it leaves out."""
+    mask = np.zeros(len(data), dtype=bool)
+    mask[used] = True
+    return spec.with_options(subset=quote("(subset)")), data.assign(**{"(subset)": mask})
+
+
+def learning_calls(node: Node, memory: Memory) -> list[Call]:
+    """The calls in an expression that learnt from the rows, or that might: the user's own functions."""
+    calls = (part for part in node.walk() if isinstance(part, Call))
+    return [
+        call
+        for call in calls
+        if callable(memory.context.get(call.function)) or any(key.startswith(call.text) for key in memory.state)
+    ]
+
+
+def row_order_calls(formula: str) -> list[Call]:
+    if not any(name in formula for name in _ROW_ORDER_FUNCTIONS):
+        return []
+    return [node for node in parse(formula).walk() if isinstance(node, Call) and node.function in _ROW_ORDER_FUNCTIONS]
+
+
+def with_calls_as_columns(formula: str) -> str:
+    """Each lag or difference replaced by a column of the same name."""
+    texts = sorted({call.text for call in row_order_calls(formula)}, key=len, reverse=True)
+    if not texts:
+        return formula
+    pattern = r"(?<![\w.`])(?:" + "|".join(map(re.escape, texts)) + ")"
+    return re.sub(pattern, lambda match: quote(match[0]), parse_formula(formula).text)
+
+
+def _with_row_order_kept(fit: Any, spec: Any, data: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
+    calls = row_order_calls(spec.formula)
+    if not calls:
+        return spec, data
+    scope, columns = fit.encoder.scope(data), {}
+    for call in calls:
+        columns[call.text] = to_series(scope.column(call)).set_axis(data.index)
+        if inner := [node for node in learning_calls(call, scope.memory) if node not in calls]:
+            raise UnsupportedError(
+                f"{call.text} cannot be relearnt in each fold, since {inner[0].text} would see the held-out rows. "
+                f"Put {call.function}() innermost, as in scale({call.function}(x))."
+            )
+    return spec.with_options(formula=with_calls_as_columns(spec.formula)), data.assign(**columns)

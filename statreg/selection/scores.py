@@ -1,0 +1,118 @@
+"""Every row's prediction from a model that did not see it, and the scores of those predictions."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from statreg.core.arrays import Array, take
+from statreg.core.errors import FitError
+from statreg.core.jobs import run_jobs
+from statreg.inference.covariance import CovarianceChoice, leverage
+from statreg.selection.candidates import Candidates, span_is_learnt
+from statreg.selection.engines import linear_submodels
+from statreg.selection.folds import Folds
+from statreg.selection.linear import LinearSubmodels
+from statreg.selection.metrics import Metric
+from statreg.selection.sample import Sample
+
+# A row with more leverage than this nearly has a coefficient to itself, and is refitted.
+MOST_LEVERAGE = 1 - 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """An item for each prediction: its row within the sample, and its fold, counted on through the repeats.
+
+    `unseen` marks rows with a level that their training rows lacked.
+    """
+
+    rows: Array
+    blocks: Array
+    observed: Array
+    predicted: Array
+    unseen: Array
+    weights: Array | None = None
+    repeats: int = 1
+
+    @cached_property
+    def known(self) -> Array:
+        finite = np.isfinite(self.predicted)
+        return np.asarray((finite if finite.ndim == 1 else finite.all(axis=1)) & np.isfinite(self.observed))
+
+    def where(self, chosen: Array) -> "HeldOut":
+        if chosen.all():
+            return self
+        if not chosen.any():
+            raise FitError("No held-out row got a prediction, so there is nothing to score.")
+        parts = (self.rows, self.blocks, self.observed, self.predicted, self.unseen)
+        rows, blocks, observed, predicted, unseen = (part[chosen] for part in parts)
+        return HeldOut(rows, blocks, observed, predicted, unseen, take(self.weights, chosen), self.repeats)
+
+    def sums(self, metric: Metric) -> Array:
+        sums = metric.sums(self.observed, self.predicted, self.weights, self.blocks)
+        return np.asarray(sums[sums[:, 0] > 0])
+
+    def score(self, metric: Metric) -> tuple[float, Array]:
+        """Pooled over the rows, with each fold's influence."""
+        value, influences = metric.pooled(self.sums(metric), self.repeats)
+        return float(value), influences
+
+    def by_fold(self, metric: Metric) -> Array:
+        if not metric.ranked:
+            return metric.of_sums(self.sums(metric))
+        folds = np.split(np.arange(len(self.blocks)), np.flatnonzero(np.diff(self.blocks)) + 1)
+        return np.array([metric(self.observed[at], self.predicted[at], take(self.weights, at)) for at in folds])
+
+
+def held_out(sample: Sample, folds: Folds, n_jobs: Any = 1, *, refit: bool = False) -> HeldOut:
+    """In order of fold, then of row. `refit` says that the recipe is no longer that of the sample's fit."""
+    if not hasattr(sample.fit, "resampling") and not sample.recipe.covariance.is_default:
+        # Predictions do not depend on the covariance, but a refit would pay for it.
+        sample = replace(sample, recipe=sample.recipe.with_options(covariance=CovarianceChoice()))
+    plain = not hasattr(sample.fit, "resampling") and getattr(sample.fit, "is_least_squares", False)
+    if plain and refit:
+        sample = replace(sample, fit=sample.refit())
+        plain = sample.fit.is_least_squares and sample.fit.nobs == sample.rows
+    plain = plain and not span_is_learnt(sample.fit.encoder, sample.recipe.weights)
+    if plain and folds.leaves_one_out:
+        return _leave_one_out(sample, folds, n_jobs)
+    linear = linear_submodels(sample, Candidates.of(sample.recipe.formula)) if plain else None
+    parts = run_jobs(partial(_one_fold, sample, folds, linear), range(len(folds)), n_jobs=n_jobs, label="Folds")
+    rows, observed, predicted, unseen = (np.concatenate(column) for column in zip(*parts, strict=True))
+    blocks = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
+    return HeldOut(rows, blocks, observed, predicted, unseen, take(sample.weights, rows), folds.repeats)
+
+
+def _one_fold(
+    sample: Sample, folds: Folds, linear: LinearSubmodels | None, i: int
+) -> tuple[Array, Array, Array, Array]:
+    train, test = folds[i]
+    if linear is not None and linear.shares_design(train):
+        within, everything = linear.fold(folds, i), linear.candidates.everything
+        if within.is_accurate() and within.fit(everything).rank == linear.fit(everything).rank:
+            observed, [predicted] = within.predictions([within.fit(everything)])
+            return test, observed, predicted, np.zeros(len(test), dtype=bool)
+    training, held = sample.split(folds, i)
+    refit = training.refit()
+    return test, held.observed(refit), held.predicted(refit, training), _unseen(refit, held)
+
+
+def _unseen(refit: Any, held: Sample) -> Array:
+    encoder = getattr(refit, "encoder", None)
+    if encoder is None or not any(hasattr(coding, "levels") for coding in encoder.codings.values()):
+        return np.zeros(held.rows, dtype=bool)
+    return np.asarray(getattr(refit, "encode", encoder.encode)(held.frame, lenient=True).unseen)
+
+
+def _leave_one_out(sample: Sample, folds: Folds, n_jobs: Any) -> HeldOut:
+    """A row's error when it is left out is its residual over one less its leverage."""
+    working, [blocks] = sample.fit.training.working, folds.assignment
+    hat = leverage(working)
+    predicted, unseen = sample.response - working.residuals / (1 - hat), np.zeros(sample.rows, dtype=bool)
+    alone = blocks[hat > MOST_LEVERAGE].tolist()
+    for row, _, value, new in run_jobs(partial(_one_fold, sample, folds, None), alone, n_jobs=n_jobs, label="Folds"):
+        predicted[row], unseen[row] = value, new
+    order = np.argsort(blocks, kind="stable")
+    return HeldOut(order, blocks[order], sample.response[order], predicted[order], unseen[order])

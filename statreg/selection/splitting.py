@@ -1,0 +1,140 @@
+"""p-values that survive a search, by repeated sample splitting (Meinshausen, Meier and Bühlmann, 2009).
+
+One half of the rows chooses the terms and the other tests them, with a Bonferroni factor for their number. A term
+that was not chosen gets p = 1. The quantiles of each term's p-values over the splits are then combined.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from statreg.core.arrays import Array
+from statreg.core.distributions import t_p_value
+from statreg.core.errors import StatregError
+from statreg.core.estimates import Estimates
+from statreg.core.jobs import run_jobs
+from statreg.selection.candidates import Active, Candidates
+from statreg.selection.engines import submodels
+from statreg.selection.folds import NEVER_HELD_OUT, FoldPlan, Folds
+from statreg.selection.sample import Sample
+from statreg.selection.search import TermSearch
+from statreg.selection.submodels import Submodels, wald_log_p
+
+# The least quantile that is tried, and the price of trying all those above it.
+LEAST_QUANTILE = 0.05
+PRICE = 1 - math.log(LEAST_QUANTILE)
+
+
+@dataclass(frozen=True, eq=False)
+class SplitTests:
+    """Each array has a row for each split. `values` and `errors` have a column for each of the chosen model's
+    coefficients, NaN where that split did not estimate it; `term_p_values` and `picked` have one for each of `terms`.
+
+    `tested` counts the coefficients that a split tested, and `failed` the splits whose halves could not be fitted.
+    """
+
+    terms: tuple[str, ...]
+    values: Array
+    errors: Array
+    df: Array
+    tested: Array
+    term_p_values: Array
+    picked: Array
+    failed: int
+
+    @property
+    def p_values(self) -> Array:
+        return combined(t_p_value(self.values / self.errors, self.df[:, None]) * self.tested[:, None])
+
+    def limits(self, level: float, estimates: Array) -> tuple[Array, Array]:
+        """Simultaneous limits: the values that the combined test does not reject, widened to hold the estimates.
+
+        A value is rejected once, for some k, k splits reject it at a level that grows with k.
+        """
+        splits, known = len(self.values), np.isfinite(self.errors)
+        low, high = np.full(len(estimates), -np.inf), np.full(len(estimates), np.inf)
+        for k in _ranks(splits).tolist():
+            tail = (1 - level) * k / splits / PRICE / self.tested / 2
+            critical = -np.where(np.isinf(self.df), special.ndtri(tail), special.stdtrit(self.df, tail))
+            margin = np.where(known, critical[:, None] * self.errors, np.inf)
+            values = np.where(known, self.values, 0)
+            high = np.fmin(high, np.sort(values + margin, axis=0)[k - 1])
+            low = np.fmax(low, -np.sort(margin - values, axis=0)[k - 1])
+        return np.minimum(np.minimum(low, high), estimates), np.maximum(np.maximum(low, high), estimates)
+
+
+def _ranks(splits: int) -> Array:
+    return np.arange(math.floor(LEAST_QUANTILE * splits) + 1, splits + 1)
+
+
+def combined(p_values: Array) -> Array:
+    """One p-value from a column of them, however they depend on each other. NaN counts as 1."""
+    ranks = _ranks(len(p_values))
+    ordered = np.sort(np.fmin(p_values, 1.0), axis=0)[ranks - 1]
+    return np.asarray(np.minimum(PRICE * (ordered * len(p_values) / ranks[:, None]).min(axis=0), 1.0))
+
+
+class _Split(NamedTuple):
+    active: Active
+    estimates: Estimates
+    term_p_values: dict[int, float]
+
+
+def split_tests(sample: Sample, search: TermSearch, chosen: Any, written: Candidates, n_jobs: Any = 1) -> SplitTests:
+    """`sample` is the full model's, and `written` its candidates as the user wrote them."""
+    candidates = replace(Candidates.of(sample.recipe.formula), kept=written.kept)
+    searching = submodels(sample, candidates).for_splitting()
+    testing = searching
+    if not sample.recipe.covariance.is_default:
+        testing = submodels(sample, candidates, tests=True)
+    groups = None if search.plan is None else search.plan.groups
+    halves = sample.hold_out(FoldPlan(groups=groups or None, repeats=search.splits, seed=search.seed), 0.5)
+    task = partial(_one_split, search.for_splitting(), searching, testing, halves)
+    results = run_jobs(task, range(search.splits), n_jobs=n_jobs, label="Splits")
+
+    names = {_in_any_order(name): j for j, name in enumerate(chosen.estimates.names)}
+    values, errors = np.full((2, search.splits, len(chosen.estimates.names)), np.nan)
+    df, tested = np.ones((2, search.splits))
+    term_p_values = np.ones((search.splits, len(candidates.terms)))
+    picked = np.zeros(term_p_values.shape, dtype=bool)
+    for i, result in enumerate(results):
+        if result is None:
+            continue
+        estimates = result.estimates
+        sound = ~np.isnan(estimates.values) if estimates.null_space is None else ~estimates.null_space.any(axis=1)
+        own_errors = estimates.covariance.std_errors
+        for j in np.flatnonzero(sound):
+            if (at := names.get(_in_any_order(estimates.names[j]))) is not None:
+                values[i, at], errors[i, at] = estimates.values[j], own_errors[j]
+        df[i], tested[i] = np.min(estimates.df, initial=np.inf), max(sum(map(len, estimates.terms.values())), 1)
+        picked[i, list(result.active)] = True
+        term_p_values[i, list(result.term_p_values)] = np.array([*result.term_p_values.values()]) * len(result.active)
+    return SplitTests(written.labels, values, errors, df, tested, term_p_values, picked, results.count(None))
+
+
+def _in_any_order(name: str) -> tuple[str, ...]:
+    return tuple(sorted(name.split(":")))
+
+
+def _one_split(search: TermSearch, searching: Submodels, testing: Submodels, halves: Folds, i: int) -> _Split | None:
+    mirrored = replace(halves, assignment=NEVER_HELD_OUT - halves.assignment[i : i + 1])
+    try:
+        first = searching.fold(halves, i).for_screening()
+        # With more columns than half its rows, a search could not tell terms apart nor the other half test them.
+        scope = first.screened(first.sample.rows / 2)
+        active = search.choose(first, scope).active
+        estimates, smooths = testing.fold(mirrored, 0).estimates(active)
+    except (StatregError, np.linalg.LinAlgError):
+        return None
+    candidates, p_values = searching.candidates, {}
+    for term in active:
+        # Tested together with the interactions that hold it, a term's test does not depend on the coding.
+        family = [term, *(candidates.containers[term] & active)]
+        columns = [j for label in candidates.named(family) for j in estimates.terms.get(label, ())]
+        label = candidates.labels[term]
+        p_values[term] = smooths[label] if label in smooths else math.exp(wald_log_p(estimates, columns))
+    return _Split(active, estimates, p_values)
