@@ -36,9 +36,8 @@ def glum(formula, weights, data):
     terms = formula.split(" ~ ")[1]
     plain = set(terms.split(" + ")) <= set(data.columns)
     model = GeneralizedLinearRegressor(family="normal", alpha=0, drop_first=True, formula=None if plain else terms)
-    if not isinstance(data, pl.DataFrame):
-        data = data.dropna() if data["x0"].hasnans else data
-        data = data.astype(dict.fromkeys(data.select_dtypes("str"), "category"))
+    data = data.to_pandas() if isinstance(data, pl.DataFrame) else data.dropna() if data["x0"].hasnans else data
+    data = data.astype(dict.fromkeys(data.select_dtypes("str"), "category"))
     columns, rows = data[terms.split(" + ")] if plain else data, {"sample_weight": data[weights] if weights else None}
     model.fit(columns, data["y"], **rows)
     j = list(model.feature_names_).index("x0")

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -61,6 +61,11 @@ class _BlasLimit:
 
 
 single_threaded_blas = _BlasLimit()
+
+
+def blas_threads_for(order: int) -> AbstractContextManager[None]:
+    """One BLAS thread for matrices below about 500 square, where waking more costs more than they save."""
+    return single_threaded_blas() if order < 500 else nullcontext()
 
 
 def in_threads(task: Callable[[T], U], items: Sequence[T], workers: int | None = None) -> Iterator[U]:

@@ -199,6 +199,9 @@ def _cells(factors: list[Factor]) -> tuple[Array, int]:
 
 def _lay_out(term: Term, codings: list[Coding], full: set[Node], widths: list[int], start: int) -> _TermLayout:
     """Number a term's columns as R does, with its first variable varying fastest."""
+    if len(term) == 1 and isinstance(codings[0], NumberCoding):
+        columns = np.arange(start, start + widths[0])[:, None]
+        return _TermLayout(term, (), None, columns, [(suffix,) for suffix in codings[0].suffixes])
     coding: Array | None = None
     cells, suffixes = 1, []
     for variable, own in zip(term, codings, strict=True):

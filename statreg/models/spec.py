@@ -17,7 +17,7 @@ from statreg.formula.encoder import Encoder
 from statreg.formula.model_frame import ModelFrame, model_frame, term_variables, without_idle_squares
 from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Node, split, ungroup
-from statreg.formula.terms import Terms, expand, parse_formula
+from statreg.formula.terms import Terms, expand, has_dot, parse_formula
 from statreg.inference.covariance import CovarianceChoice
 from statreg.io.frames import visible_columns
 
@@ -94,7 +94,7 @@ class ModelSpec(ABC):
         formula = parse_formula(self.formula)
         if len(formula.parts) > 1:
             raise FormulaError("This model takes no part after '|'. For a logical 'or', write I(a | b).")
-        return expand(formula, visible_columns(data))
+        return expand(formula, visible_columns(data) if has_dot(formula.parts[0]) else ())
 
     def prepare(
         self,

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from statreg.core.arrays import Array, product, rough_centre, sum_of_squares, take
 from statreg.core.design import Block, Design, chunk_rows
 from statreg.core.estimates import Conditioner
-from statreg.core.parallel import in_threads, spans
+from statreg.core.parallel import blas_threads_for, in_threads, spans
 from statreg.solvers.crossprod import gram, transposed_times
 from statreg.solvers.triangular import drop_aliased, invert_upper, ordered_cholesky, qr_triangle, solve_upper
 
@@ -101,7 +101,8 @@ class Solution:
         """The inverse of X'WX in the conditioner's basis."""
         if self.conditioner.mix is not None or not self.rank:
             return np.eye(self.rank)
-        upper: Array = lapack.dlauum(self.inverse_root)[0]
+        with blas_threads_for(self.rank):
+            upper: Array = lapack.dlauum(self.inverse_root)[0]
         symmetric: Array = upper + upper.T
         np.fill_diagonal(symmetric, upper.diagonal())
         return symmetric
@@ -120,8 +121,9 @@ def solve(rows: Rows) -> Solution:
     shift = np.zeros(design.width + 1)
     if design.intercept:
         shift[:-1], shift[-1] = design.centres(), rough_centre(rows.sample.response)
-    solution = _by_cholesky(rows, shift) if rows.count * design.width**2 > SMALL_QR else None
-    return solution or _by_qr(rows, shift)
+    with blas_threads_for(design.width):
+        solution = _by_cholesky(rows, shift) if rows.count * design.width**2 > SMALL_QR else None
+        return solution or _by_qr(rows, shift)
 
 
 @dataclass(frozen=True, eq=False)
