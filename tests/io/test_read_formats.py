@@ -76,6 +76,6 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
 
 
 def test_bundled_data():
-    assert sr.dataset("mtcars").shape == (32, 12)
+    assert sr.dataset("mtcars").shape == (32, 11)
     with pytest.raises(sr.OptionError, match="Did you mean 'mtcars'"):
         sr.dataset("mtcar")
