@@ -16,7 +16,8 @@ from statreg.diagnostics.influence import influence_columns
 from statreg.models.parametric import ParametricFit
 from statreg.models.response import Response, observed_response
 from statreg.models.spec import Prepared
-from statreg.solvers.families import Family, NegativeBinomial, weighted_sum
+from statreg.solvers.deviances import weighted_sum
+from statreg.solvers.families import Family, NegativeBinomial
 from statreg.solvers.irls import IrlsResult, Observations, irls, linearise
 from statreg.solvers.likelihood import DEVIANCE_TOLERANCE, LARGEST_THETA
 from statreg.tables.table import Facts

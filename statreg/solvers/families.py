@@ -5,7 +5,7 @@ A subclass overrides statsmodels only where that clips a value it should not, or
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,15 +15,16 @@ from scipy import special
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, listing
 from statreg.core.options import one_of
+from statreg.solvers.deviances import (
+    TINY,
+    binomial_deviances,
+    log_ratio,
+    relative_entropy,
+    solvable,
+    tally,
+    weighted_sum,
+)
 from statreg.solvers.links import GlmLink, link_named, statsmodels_link
-
-TINY = 1e-150
-# A row far on the wrong side of a logit has a vast working residual. Raising its weight keeps its score exact.
-LARGEST_RESIDUAL = 1e8
-
-
-def weighted_sum(values: Array, weights: Array | None) -> float:
-    return float((values if weights is None else values * weights).sum())
 
 
 class Linearised(NamedTuple):
@@ -37,10 +38,14 @@ class Linearised(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
-    """A distribution and a link, as plain data. Make one with `family_named`."""
+    """A distribution and a link, as plain data. Make one with `family_named`.
+
+    With `newton`, working weights are the observed information and not the expected. Only a search sets it.
+    """
 
     name: str
     link_name: str
+    newton: bool = field(default=False, kw_only=True)
 
     # The first link is the default.
     links: ClassVar[tuple[str, ...]] = ("identity", "log", "inverse", "sqrt")
@@ -58,6 +63,14 @@ class Family:
         return self.outcome != "continuous"
 
     @property
+    def has_edge(self) -> bool:
+        """Whether some values of the predictor give no valid mean."""
+        return self.link_name in ("identity", "sqrt", "inverse", "inverse_squared") or (
+            self.link_name,
+            self.outcome,
+        ) == ("log", "binary")
+
+    @property
     def fixed_dispersion(self) -> bool:
         return self.outcome != "continuous" and not self.name.startswith("quasi")
 
@@ -69,6 +82,15 @@ class Family:
     def extra_parameters(self) -> int:
         """Those that AIC counts beside the coefficients."""
         return int(not self.fixed_dispersion)
+
+    @property
+    def suits_newton(self) -> bool:
+        """Whether the observed information is positive in every row, and differs from the expected."""
+        return False
+
+    def overdispersion(self, mean: Array) -> Array | float:
+        """By how much the power of the mean at which the variance grows exceeds 1."""
+        return 0.0
 
     def to_statsmodels(self, **options: float) -> Any:
         from statsmodels.genmod import families
@@ -98,12 +120,33 @@ class Family:
     def linearise(self, response: Array, predictor: Array) -> Linearised:
         """The deviance is NaN where the predictor gives no valid mean."""
         mean = self.link.inverse(predictor)
+        if self.link_name == "log" and self.bounds == (0, math.inf):
+            return self._linearise_logged(response, mean)
         slope = mean if self.link_name == "log" else self.link.inverse_deriv(predictor)
         deviances = self.deviances(response, mean)
-        if self.link_name != "log":
-            valid = (mean > self.bounds[0]) & (mean < self.bounds[1])
-            deviances[~(valid & (predictor > 0) if self.link_name == "sqrt" else valid)] = np.nan
+        valid = (mean > self.bounds[0]) & (mean < self.bounds[1])
+        deviances[~(valid & (predictor > 0) if self.link_name == "sqrt" else valid)] = np.nan
         return Linearised(mean, slope * (slope / self.variance(mean)), (response - mean) / slope, deviances)
+
+    def _linearise_logged(self, response: Array, mean: Array) -> Linearised:
+        """Under the log link, where a mean may sink towards zero."""
+        extreme = mean.min(initial=1) < TINY or mean.max(initial=1) > 1 / TINY
+        if extreme:
+            mean = np.clip(mean, TINY, 1 / TINY)
+        variance = self.variance(mean)
+        weights, scores = mean, response - mean
+        if variance is not mean:
+            ratio = mean / variance
+            weights, scores = mean * ratio, scores * ratio
+        if self.newton:
+            weights = weights + scores * self.overdispersion(mean)
+        typical = response.mean(keepdims=True) + TINY
+        weights, residuals = solvable(weights, scores, float((typical * typical / self.variance(typical))[0]))
+        deviances = self.deviances(response, mean)
+        if extreme:
+            # Finite, so that a step which goes this far is halved without being taken for a boundary.
+            deviances[((mean == TINY) & (response > 0)) | (mean == 1 / TINY)] = 1 / TINY
+        return Linearised(mean, weights, residuals, deviances)
 
     def log_likelihood(
         self, response: Array, mean: Array, weights: Array | None, deviance: float, trials: Array | None = None
@@ -142,7 +185,7 @@ class Binomial(Family):
         return np.asarray(mean * (1 - mean))
 
     def deviances(self, response: Array, mean: Array) -> Array:
-        return _binomial_deviances(response, mean, 1 - mean)
+        return binomial_deviances(response, mean, 1 - mean)
 
     def start(self, response: Array, weights: Array | None) -> Array:
         trials = 1.0 if weights is None else np.clip(weights, 1, 1e6)
@@ -159,8 +202,7 @@ class Binomial(Family):
             slope = np.maximum(self.link.inverse_deriv(predictor), TINY)
             ratio = slope / (mean * rest)
             scores, weights = gaps * ratio, slope * ratio
-        np.maximum(weights, np.abs(scores) / LARGEST_RESIDUAL, out=weights)
-        return Linearised(mean, weights, scores / weights, _binomial_deviances(response, mean, rest))
+        return Linearised(mean, *solvable(weights, scores, 1.0), binomial_deviances(response, mean, rest))
 
     def _tails(self, predictor: Array) -> tuple[Array, Array]:
         """The chances of success and of failure, each accurate however small it is."""
@@ -191,18 +233,6 @@ class Binomial(Family):
         return weighted_sum(saturated, weights[mixed] / size) - deviance / 2
 
 
-def _binomial_deviances(response: Array, mean: Array, rest: Array) -> Array:
-    failures = 1 - response
-    if not (response * failures).any():
-        return np.asarray(-2 * np.log(response * mean + failures * rest))
-    return 2 * (_relative_entropy(response, mean) + _relative_entropy(failures, rest))
-
-
-def _relative_entropy(observed: Array, expected: Array) -> Array:
-    """observed × log(observed / expected), several times quicker than SciPy's."""
-    return np.asarray(observed * np.log(np.maximum(observed / np.maximum(expected, TINY), TINY)))
-
-
 @dataclass(frozen=True)
 class Poisson(Family):
     links = ("log", "identity", "sqrt")
@@ -214,14 +244,7 @@ class Poisson(Family):
         return mean
 
     def deviances(self, response: Array, mean: Array) -> Array:
-        return np.asarray(2 * (_relative_entropy(response, mean) - (response - mean)))
-
-    def linearise(self, response: Array, predictor: Array) -> Linearised:
-        if self.link_name != "log":
-            return super().linearise(response, predictor)
-        mean = np.exp(np.maximum(predictor, -345))
-        weights = np.maximum(mean, response / LARGEST_RESIDUAL)
-        return Linearised(mean, weights, (response - mean) / weights, self.deviances(response, mean))
+        return np.asarray(2 * (relative_entropy(response, mean) - (response - mean)))
 
     def log_likelihood(
         self, response: Array, mean: Array, weights: Array | None, deviance: float, trials: Array | None = None
@@ -232,21 +255,18 @@ class Poisson(Family):
         )
 
 
-def tally(counts: Array, weights: Array | None) -> tuple[Array, Array | None]:
-    """Counts and their weights with repeats merged, where that is quick, to spare calls of slow functions."""
-    if counts.max() < len(counts):
-        whole = counts.astype(np.intp)
-        if (whole == counts).all():
-            repeats = np.bincount(whole, weights).astype(float)
-            return np.arange(float(len(repeats))), repeats
-    return counts, weights
-
-
 @dataclass(frozen=True)
 class Gamma(Family):
     links = ("inverse", "log", "identity", "sqrt")
     statsmodels_name = "Gamma"
     bounds = (0.0, math.inf)
+
+    @property
+    def suits_newton(self) -> bool:
+        return self.link_name == "log"
+
+    def overdispersion(self, mean: Array) -> Array | float:
+        return 1.0
 
     def variance(self, mean: Array) -> Array:
         return np.asarray(mean * mean)
@@ -288,6 +308,13 @@ class NegativeBinomial(Family):
     def extra_parameters(self) -> int:
         return int(not self.known)
 
+    @property
+    def suits_newton(self) -> bool:
+        return self.link_name == "log"
+
+    def overdispersion(self, mean: Array) -> Array | float:
+        return np.asarray(mean / (mean + self.theta))
+
     def to_statsmodels(self, **options: float) -> Any:
         return super().to_statsmodels(alpha=1 / self.theta)
 
@@ -296,8 +323,8 @@ class NegativeBinomial(Family):
 
     def deviances(self, response: Array, mean: Array) -> Array:
         """statsmodels' form loses its digits as theta grows."""
-        spread = (response + self.theta) * np.log1p((response - mean) / (mean + self.theta))
-        return np.asarray(2 * (_relative_entropy(response, mean) - spread))
+        spread = (response + self.theta) * log_ratio(response, mean, self.theta)
+        return np.asarray(2 * (relative_entropy(response, mean) - spread))
 
     def log_likelihood(
         self, response: Array, mean: Array, weights: Array | None, deviance: float, trials: Array | None = None
@@ -325,6 +352,13 @@ class Tweedie(Family):
     @property
     def has_likelihood(self) -> bool:
         return False
+
+    @property
+    def suits_newton(self) -> bool:
+        return self.link_name == "log" and 1 < self.power <= 2
+
+    def overdispersion(self, mean: Array) -> Array | float:
+        return self.power - 1
 
     def to_statsmodels(self, **options: float) -> Any:
         return super().to_statsmodels(var_power=self.power)

@@ -54,7 +54,8 @@ class FirthStep(Step):
         return at.weights * at.residuals + hat * slope / 2, hat
 
     def solve(self, working: Rows) -> tuple[Array, Any]:
-        assert isinstance(working, Iterate)
+        if not isinstance(working, Iterate):
+            return super().solve(working)
         scores, hat = self.adjusted_scores(working)
         # In a binomial model the prior acts as `hat` more trials, and steps that ignored them would overshoot.
         weights = working.held.weights

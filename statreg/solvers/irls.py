@@ -13,7 +13,8 @@ from statreg.core.arrays import Array, sum_of_squares, take
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.core.parallel import in_threads, spans
-from statreg.solvers.families import Family, weighted_sum
+from statreg.solvers.deviances import weighted_sum
+from statreg.solvers.families import Family
 from statreg.solvers.least_squares import Problem, Rows, solve
 
 T = TypeVar("T")
@@ -184,9 +185,8 @@ def _progress(family: Family, step: Step, position: Any, before: Any, part: Obse
 class IrlsResult:
     """`solution` is what the last `Step.solve` gave: a least-squares `Solution` by default.
 
-    `working` holds the rows in memory at the final `position`. `drift` is the last step when steps had become
-    negligible without vanishing, as they do when an estimate is infinite. `blocked` says that the last step was cut
-    short by the range of valid means.
+    `working` holds the rows in memory at the final `position`. `drift` is the last step, which stays long when
+    an estimate is infinite. `blocked` says that it was cut short by the range of valid means.
     """
 
     family: Family
@@ -217,25 +217,25 @@ def irls(
     tolerance = min(1e-16 * rows.count, 1e-10) if tolerance is None else tolerance
     with np.errstate(all="ignore"):
         here, objective, floor = _first_iterate(rows, family, step, start)
-        last_size = math.inf
+        last_size = first_deviance = math.inf
         for iteration in range(1, MAX_ITERATIONS + 1):
             target, solution = step.solve(here)
             move = _advance(here, objective, target, floor)
             # The mean deviance stands in for the dispersion.
             size = move.movement / (max(move.deviance, floor) / rows.count) / move.share**2
-            stalled = last_size / 10 < size < NEGLIGIBLE_STEP
-            drift = target - here.position if here.position is not None else None
+            first_deviance = move.deviance if iteration == 1 else first_deviance
+            exact = move.deviance < min(1e-4, 1e-8 * first_deviance)
+            stalled = size > last_size / 10 and (size < NEGLIGIBLE_STEP or exact)
+            drift = target if here.position is None else target - here.position
             stuck = move.share < 1 and objective - move.objective <= 1e-15 * max(move.deviance, floor)
             converged = size <= tolerance or (stalled and (size >= last_size or _runs_off(here, move.iterate)))
             here, objective, last_size = move.iterate, move.objective, size
             if converged or stuck or iteration == MAX_ITERATIONS:
                 break
     assert here.position is not None
-    converged = converged or size < NEGLIGIBLE_STEP or (stuck and move.blocked)
-    drift = drift if stalled or not converged else None
-    return IrlsResult(
-        family, here.position, solution, here.held, move.deviance, iteration, converged, drift, move.blocked
-    )
+    blocked = move.blocked and family.has_edge
+    converged = converged or size < NEGLIGIBLE_STEP or (stuck and blocked)
+    return IrlsResult(family, here.position, solution, here.held, move.deviance, iteration, converged, drift, blocked)
 
 
 def _runs_off(before: Iterate, after: Iterate) -> bool:
@@ -276,14 +276,18 @@ def _advance(here: Iterate, objective: float, target: Array, floor: float) -> _M
         there = Iterate(here.rows, here.family, here.step, position)
         deviance, movement = there.progress(here)
         reached = deviance + here.step.penalty(position)
-        if math.isfinite(reached) and math.isfinite(movement):
-            # A tiny step changes the deviance by less than its rounding error, so it cannot be judged.
-            if reached <= objective or movement < 1e-13 * max(deviance, floor):
-                return _Move(there, deviance, reached, movement, share, blocked)
-        else:
-            blocked = True
-            origin = _level_position(here) if origin is None else origin
-        share /= 2
+        valid = math.isfinite(reached) and math.isfinite(movement)
+        if origin is None and not (valid and there.held.deviance <= 100 * _level_deviance(here)):
+            # The first step has nowhere to fall back to, so give it a place.
+            origin = _level_position(here)
+            level = Iterate(here.rows, here.family, here.step, origin).progress(here)[0] + here.step.penalty(origin)
+            objective = level if math.isfinite(level) else math.inf
+        # A tiny step changes the deviance by less than its rounding error, so it cannot be judged.
+        if valid and (
+            reached <= objective or (movement < 1e-13 * max(deviance, floor) and reached < objective + floor)
+        ):
+            return _Move(there, deviance, reached, movement, share, blocked)
+        blocked, share = blocked or not valid, share / 2
     if here.position is None:
         raise FitError(
             f"No coefficients were found that give valid means under the {here.family.link_name} link. "
@@ -292,9 +296,19 @@ def _advance(here: Iterate, objective: float, target: Array, floor: float) -> _M
     return _Move(here, here.progress(here)[0], objective, math.inf, share, blocked)
 
 
+def _level_mean(here: Iterate) -> Array:
+    part = here.rows.sample
+    return np.array([np.average(here.family.start(part.response, None), weights=part.weights)])
+
+
+def _level_deviance(here: Iterate) -> float:
+    part = here.rows.sample
+    return weighted_sum(here.family.deviances(part.response, _level_mean(here)), part.weights)
+
+
 def _level_position(here: Iterate) -> Array:
     """The position nearest to giving every row the same mean, which is valid under any link."""
     part = here.rows.sample
-    level = here.family.link(np.array([np.average(here.family.start(part.response, None), weights=part.weights)]))
-    response = np.full(part.count, level[0]) - (0.0 if part.offset is None else part.offset)
+    response = np.full(part.count, here.family.link(_level_mean(here))[0])
+    response -= 0.0 if part.offset is None else part.offset
     return here.step.solve(Problem(part.design, response, part.weights))[0]

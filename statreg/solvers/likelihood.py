@@ -11,8 +11,9 @@ from scipy import special
 from statreg.core.arrays import Array, take
 from statreg.core.errors import FitError
 from statreg.core.parallel import in_threads, spans
-from statreg.solvers.families import Family, NegativeBinomial, Poisson, tally, weighted_sum
-from statreg.solvers.irls import CACHE_ROWS, GlmRows, IrlsResult, Observations, Step, irls
+from statreg.solvers.deviances import log_ratio, tally, weighted_sum
+from statreg.solvers.families import Family, NegativeBinomial
+from statreg.solvers.irls import CACHE_ROWS, GlmRows, IrlsResult, Iterate, Observations, Step, irls
 
 # Beyond this, counts cannot be told from Poisson's.
 LARGEST_THETA = 1e8
@@ -30,22 +31,38 @@ def maximum_likelihood(
     """`irls`, and also the negative binomial's theta, which comes back in the result's family."""
     if start is None and step is None:
         family, start = _pilot(rows, family)
-    if not isinstance(family, NegativeBinomial) or family.known:
-        return irls(rows, family, step, start=start, tolerance=tolerance)
-    step = step or Step()
-    if start is None:
-        start = irls(rows, Poisson("poisson", family.link_name), step, tolerance=1.0).position
-    start, iterations = np.where(np.isnan(start), 0.0, start), 0
-    # Theta and the coefficients are nearly orthogonal, so taking them in turn converges in a few rounds.
+    step, search = step or Step(), replace(family, newton=family.suits_newton)
+    if isinstance(search, NegativeBinomial) and not search.known:
+        start = irls(rows, search, step, start=start, tolerance=1.0).position if start is None else start
+        result = _with_theta(rows, search, step, np.where(np.isnan(start), 0.0, start), tolerance)
+    else:
+        result = irls(rows, search, step, start=start, tolerance=tolerance)
+    if not search.newton:
+        return result
+    # Newton's method gets there in fewer and surer steps, but the covariance is the expected information's.
+    return _at_expected_information(rows, result, step)
+
+
+def _with_theta(
+    rows: GlmRows, family: NegativeBinomial, step: Step, start: Array, tolerance: float | None
+) -> IrlsResult:
+    """Theta and the coefficients are nearly orthogonal, so taking them in turn converges in a few rounds."""
+    iterations = 0
     for _ in range(100):
-        theta = _best_theta(rows, family, step, start)
-        settled = iterations > 0 and abs(math.log(theta / family.theta)) < (1e-8 if tolerance is None else 1e-5)
-        family = replace(family, theta=theta)
-        result = irls(rows, family, step, start=start, tolerance=tolerance if settled else math.inf)
+        theta, information = _best_theta(rows, family, step, start)
+        moved = math.log(theta / family.theta) ** 2
+        settled = iterations > 0 and moved * min(information, 1e3) < (1e-13 if tolerance is None else tolerance)
+        family, enough = replace(family, theta=theta), max(100 * moved * information, 1e-7)
+        result = irls(rows, family, step, start=start, tolerance=tolerance if settled else enough)
         start, iterations = result.position, iterations + result.iterations
         if settled:
             return replace(result, iterations=iterations)
     return replace(result, iterations=iterations, converged=False)
+
+
+def _at_expected_information(rows: GlmRows, result: IrlsResult, step: Step) -> IrlsResult:
+    there = Iterate(rows, replace(result.family, newton=False), step, result.position)
+    return replace(result, family=there.family, solution=step.solve(there)[1], working=there.held)
 
 
 def _pilot(rows: GlmRows, family: Family) -> tuple[Family, Array | None]:
@@ -70,11 +87,12 @@ def _pilot(rows: GlmRows, family: Family) -> tuple[Family, Array | None]:
     return result.family, result.position
 
 
-def _best_theta(rows: GlmRows, family: NegativeBinomial, step: Step, position: Array) -> float:
-    """Newton's method on log theta, kept within a bracket, with the means held fixed."""
+def _best_theta(rows: GlmRows, family: NegativeBinomial, step: Step, position: Array) -> tuple[float, float]:
+    """Newton's method on log theta, within a bracket and with the means fixed. Also gives log theta's information."""
 
     def means(part: Observations) -> Array:
-        return family.link.inverse(step.predictor(part.design, position) + (0 if part.offset is None else part.offset))
+        predictor = step.predictor(part.design, position) + (0 if part.offset is None else part.offset)
+        return np.minimum(family.link.inverse(predictor), 1e150)
 
     held = means(rows) if isinstance(rows, Observations) else None
 
@@ -84,15 +102,17 @@ def _best_theta(rows: GlmRows, family: NegativeBinomial, step: Step, position: A
     low, high, now = -math.inf, math.log(LARGEST_THETA), math.log(family.theta)
     for _ in range(100):
         score, curvature = rows.reduce(partial(derivatives, math.exp(now)), operator.add)
+        if not math.isfinite(score + curvature) or now < -40:
+            raise FitError("Theta cannot be estimated from these counts. Give theta=, or use the quasipoisson family.")
         low, high = (now, high) if score > 0 else (low, now)
         move = float(np.clip(-score / curvature, -2, 2)) if curvature < 0 else math.copysign(2, score)
         if abs(move) < 1e-5 or high - low < 1e-9:
-            return math.exp(min(max(now + move, low), high))
+            return math.exp(min(max(now + move, low), high)), abs(curvature)
         if now + move >= high == math.log(LARGEST_THETA):
             now = high
         else:
             now = now + move if low < now + move < high else (low + high) / 2
-    return math.exp(now)
+    return math.exp(now), abs(curvature)
 
 
 def _theta_derivatives(theta: float, part: Observations, means: Array) -> Array:
@@ -101,7 +121,7 @@ def _theta_derivatives(theta: float, part: Observations, means: Array) -> Array:
     def span(rows: slice) -> Array:
         counts, mean, weights = part.response[rows], means[rows], take(part.weights, rows)
         excess = (counts - mean) / (mean + theta)
-        first = np.log1p(excess) - excess
+        first = log_ratio(counts, mean, theta) - excess
         return np.array([weighted_sum(first, weights), weighted_sum(excess * excess / (counts + theta), weights)])
 
     first, second = sum(in_threads(span, spans(part.count, CACHE_ROWS)), np.zeros(2))
@@ -120,11 +140,6 @@ def _digamma_less_log(x: Array) -> tuple[Array, Array]:
     )
     slope = np.where(x < 100, special.zeta(2, x) - r, r * r * (1 / 2 + r * (1 / 6 - r * r / 30)))
     return value, slope
-
-
-def theta_std_error(rows: Observations, theta: float, means: Array) -> float:
-    score, curvature = _theta_derivatives(theta, rows, means)
-    return theta / math.sqrt(score - curvature) if curvature < score else math.inf
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,12 +32,14 @@ def find_separation(part: Observations, result: IrlsResult) -> Separation | None
     family = result.family
     if result.drift is None or not family.reaches_bounds or family.link_name in ("identity", "sqrt"):
         return None
-    pushed, gaps = part.design.times(result.drift), part.response - result.working.mean
     scale = 1.0 if family.outcome == "binary" else float(part.response.mean()) or 1.0
-    side = (part.response == family.bounds[1]).astype(float) - (part.response == family.bounds[0])
-    if family.link_name == "inverse":
-        side = -side
-    perfect = (side * pushed > 1e-3) & (np.abs(gaps) < 1e-3 * scale)
+    gaps = np.abs(part.response - result.working.mean)
+    close = np.flatnonzero(gaps < 1e-3 * scale)
+    side = (part.response[close] == family.bounds[1]).astype(float) - (part.response[close] == family.bounds[0])
+    pushed = side * part.design.take(close).times(result.drift) * (-1 if family.link_name == "inverse" else 1)
+    perfect = np.zeros(part.count, dtype=bool)
+    # A row that has already arrived is pushed no further.
+    perfect[close] = (pushed > 1e-3) | ((side != 0) & (gaps[close] < 1e-13 * scale))
     if not perfect.any():
         return None
     kept, others = result.solution.kept, np.flatnonzero(~perfect)
