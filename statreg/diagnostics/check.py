@@ -8,10 +8,12 @@ import pandas as pd
 
 from statreg.core.errors import counted, recording
 from statreg.core.options import public
-from statreg.core.protocols import Fit, require_fit
+from statreg.core.protocols import Fit
 from statreg.diagnostics.checks import design, errors, mean, rows, spread
-from statreg.diagnostics.checks.evidence import Evidence, Finding, problem, skipped
-from statreg.tables.table import Summary
+from statreg.diagnostics.checks.evidence import Evidence, Finding, skipped
+from statreg.diagnostics.residuals import plain_fits
+from statreg.tables.frames import frame_table
+from statreg.tables.table import FilePath, Summary, Writable
 
 Rule = Callable[[Evidence], Finding | None]
 
@@ -29,13 +31,13 @@ _OF_PREDICTORS: dict[str, Rule] = {
     "extreme values": rows.check_extremes,
     "collinearity": design.check_collinearity,
     "events": design.check_events,
-    "clusters": design.check_clusters,
 }
+MOST_IMPUTATIONS = 5
 _SEVERITIES = ("high", "moderate", "low", "")
 
 
 @dataclass(frozen=True, repr=False)
-class Checkup:
+class Checkup(Writable):
     """`results` holds every check: the problems first, worst first, then those passed and those not run."""
 
     formula: str
@@ -70,7 +72,7 @@ class Checkup:
             reasons.setdefault(result.message, []).append(result.check)
         return "; ".join(f"{', '.join(checks)} ({reason})" for reason, checks in reasons.items())
 
-    def summary(self) -> Summary:
+    def as_summary(self) -> Summary:
         problems = tuple(
             line
             for one in self.findings
@@ -80,11 +82,10 @@ class Checkup:
         closing = (("Passed", ", ".join(one.check for one in self.with_status("passed"))), ("Not run", self.not_run))
         return Summary(f"{self.verdict} in {self.formula}", problems, below=tuple(line for line in closing if line[1]))
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    @public
+    def to_csv(self, path: FilePath | None = None) -> str:
+        """The rows of `tidy()`."""
+        return frame_table(self.tidy().drop(columns="rows")).to_csv(path)
 
 
 @public
@@ -94,17 +95,25 @@ def check(fit: Any) -> Checkup:
     A problem is reported only if it is both beyond chance and large enough to matter, so a sound model gets a clean
     report at any size. `.findings` lists the problems, `.ok` says there are none, and `.tidy()` shows every check.
     """
-    fit = require_fit(fit, "check()")
+    fits = plain_fits(fit, "check()")
+    by_check: dict[str, list[Finding]] = {}
     with recording(quiet=True):
-        results = [replace(result, check=name) for name, result in _results(fit) if result is not None]
-    results.sort(key=lambda result: (_SEVERITIES.index(result.severity), result.status == "skipped"))
-    return Checkup(" ".join(fit.spec.formula.split()), tuple(results))
+        for name, result in (pair for one in fits[:MOST_IMPUTATIONS] for pair in _results(one)):
+            if result is not None:
+                by_check.setdefault(name, []).append(replace(result, check=name))
+    notes = fit.notes if len(fits) > 1 else fits[0].notes
+    results = [Finding("problem", note, "high", check="fitting") for note in notes]
+    # Over several imputations, the middle verdict stands.
+    results += [sorted(found, key=_urgency)[len(found) // 2] for found in by_check.values()]
+    return Checkup(" ".join(fits[0].spec.formula.split()), tuple(sorted(results, key=_urgency)))
+
+
+def _urgency(result: Finding) -> tuple[int, bool]:
+    return _SEVERITIES.index(result.severity), result.status == "skipped"
 
 
 def _results(fit: Fit) -> Iterator[tuple[str, Finding | None]]:
     evidence = Evidence(fit, fit.rows("check()"))
-    for note in fit.notes:
-        yield "fitting", problem("high", note, "")
     obstacle = None
     if fit.outcome == "categories":
         obstacle = skipped("a model of categories has no residuals")

@@ -22,7 +22,7 @@ def vif(fit: Any) -> pd.DataFrame:
     For a term of several columns, `vif` is Fox and Monette's generalised VIF. `adjusted` is `vif ** (1 / (2 * df))`,
     the factor by which standard errors grow. A term that is wholly aliased gets infinity.
     """
-    estimates = require_parametric(fit, "vif()", _INSTEAD).estimates
+    estimates = (fit := require_parametric(fit, "vif()", _INSTEAD, tests=False)).estimates
     if not estimates.terms:
         raise UnsupportedError("vif() needs a model with at least one term.")
     if sum(map(len, estimates.terms.values())) == len(estimates.names) and not fit.encoder.terms.intercept:
@@ -62,7 +62,7 @@ def condition_number(fit: Any, *, center: bool = False) -> float:
     Above about 30, small changes in the data can move the coefficients far. With `center` the predictors are centred
     first, which leaves out their collinearity with the intercept.
     """
-    estimates = require_parametric(fit, "condition_number()", _INSTEAD).estimates
+    estimates = (fit := require_parametric(fit, "condition_number()", _INSTEAD, tests=False)).estimates
     covariance = _design_covariance(fit)
     if len(covariance.inner) < len(estimates.names):
         return np.inf
@@ -79,14 +79,13 @@ def condition_number(fit: Any, *, center: bool = False) -> float:
 
 def _design_covariance(fit: Parametric) -> Covariance:
     """The inverse of X'WX up to a factor. A robust covariance would mix the errors' pattern into it."""
+    if hasattr(fit, "fits"):
+        return Covariance.from_matrix(np.mean([_design_covariance(one).matrix for one in fit.fits], axis=0))
     if fit.training is not None and fit.training.working is not None:
         working = fit.training.working
         return Covariance(working.bread, working.conditioner)
-    if has_robust_errors(fit):
-        fit.rows("Measuring collinearity under a robust covariance")
-    return fit.estimates.covariance
+    return fit.estimates.covariance.model or fit.estimates.covariance
 
 
 def has_robust_errors(fit: Any) -> bool:
-    choice = getattr(fit.spec, "covariance", None)
-    return choice is not None and not choice.is_default
+    return hasattr(fit, "estimates") and fit.estimates.covariance.model is not None

@@ -9,7 +9,7 @@ from statreg.core.protocols import Fit
 from statreg.diagnostics import term_plots
 from statreg.diagnostics.data_plots import draw_densities
 from statreg.diagnostics.residual_plots import Panels
-from statreg.diagnostics.residuals import residuals_to_test
+from statreg.diagnostics.residuals import plain_fits, residuals_to_test
 from statreg.formula.coding import FactorCoding
 from statreg.formula.model_frame import groupings
 from statreg.plots.canvas import canvas
@@ -19,13 +19,15 @@ _PANELS = ("residuals", "qq", "scale_location", "leverage", "cooks", "density", 
 
 def plot_fit(fit: Fit, kind: str | None = None, **options: Any) -> Any:
     if kind is None:
-        kind = "coefficients" if fit.outcome == "categories" or (fit.training is None and hasattr(fit, "coef")) else ""
+        has_residuals = fit.outcome != "categories" and plain_fits(fit, "plot()")[0].training is not None
+        kind = "coefficients" if not has_residuals and hasattr(fit, "coef") else ""
     name = str(kind).replace("-", "_") or "diagnostics"
     if name not in _KINDS:
         raise OptionError(
             f"There is no plot '{kind}'.{did_you_mean(name, _KINDS)} The kinds are {listing(_KINDS, 20)}."
         )
-    return public(_KINDS[name])(fit, **options)
+    # Residuals belong to one set of rows, so a pooled fit shows its first imputation's.
+    return public(_KINDS[name])(fit if name == "coefficients" else plain_fits(fit, "plot()")[0], **options)
 
 
 def usual_panels(fit: Fit, named: int = 3) -> list[Callable[[Any], None]]:

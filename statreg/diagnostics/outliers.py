@@ -11,7 +11,7 @@ from statreg.core.arrays import Array, Rows, sum_of_squares
 from statreg.core.distributions import t_critical, t_p_value
 from statreg.core.errors import OptionError, UnsupportedError, counted, did_you_mean, listing
 from statreg.core.options import proportion, public
-from statreg.core.protocols import require_scored
+from statreg.core.protocols import require_parametric
 from statreg.core.results import TestResult
 from statreg.diagnostics.residuals import Residuals, residuals_to_test
 
@@ -70,7 +70,7 @@ def influence(fit: Any) -> pd.DataFrame:
 def dfbetas(fit: Any, coefficients: str | Sequence[str] | None = None) -> pd.DataFrame:
     """How far each row moves each coefficient, in standard errors. Name `coefficients` to get only those."""
     residuals, columns = _with_influence(fit, "dfbetas()")
-    known = list(fit.estimates.names)
+    known = list(require_parametric(residuals.fit, "dfbetas()").estimates.names)
     names = known if coefficients is None else [coefficients] if isinstance(coefficients, str) else list(coefficients)
     for name in (name for name in names if name not in known):
         raise OptionError(f"There is no coefficient '{name}'.{did_you_mean(str(name), known)}")
@@ -101,10 +101,9 @@ def unit_pulls(residuals: Residuals, rows: Rows, chosen: Rows = slice(None)) -> 
 
 
 def _with_influence(fit: Any, tool: str) -> tuple[Residuals, dict[str, Array]]:
-    require_scored(fit, tool)
     residuals = residuals_to_test(fit, tool)
     if residuals.influence is None:
-        raise UnsupportedError(f"{tool} needs leverages, and this model ({fit.title}) gives none.")
+        raise UnsupportedError(f"{tool} needs leverages, and this model ({residuals.fit.title}) gives none.")
     return residuals, residuals.influence
 
 

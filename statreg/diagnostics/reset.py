@@ -25,12 +25,14 @@ def reset(fit: Any, power: int | Sequence[int] = (2, 3)) -> TestResult:
     powers = sorted({whole_number("power", one, 2, 10) for one in np.ravel(power).tolist()})
     if not powers:
         raise OptionError("power must hold at least one whole number.")
-    residuals = residuals_to_test(require_parametric(fit, "reset()"), "reset()", "mean")
-    require_scored(fit, "reset()", "sr.check(fit) looks for curves in any model.")
+    residuals = residuals_to_test(fit := require_parametric(fit, "reset()", tests=False), "reset()", "mean")
+    working = require_scored(fit, "reset()", "sr.check(fit) looks for curves in any model.")
     training = residuals.training
     # An offset is no combination of the columns, and would make the test one of the offset.
     predictor = training.design.times(fit.estimates.solution)
-    if training.design.intercept and powers == list(range(2, powers[-1] + 1)):
+    if working.absorbed:
+        predictor = residuals.predictor() - (0 if training.offset is None else training.offset)
+    if fit.encoder.terms.intercept and powers == list(range(2, powers[-1] + 1)):
         # These powers span the same columns wherever zero lies, and centring saves their digits.
         spread = np.ptp(predictor) > 1e-12 * np.abs(predictor).max()
         predictor = (predictor - predictor.mean()) * spread

@@ -53,6 +53,14 @@ class Residuals:
         )
 
     @cached_property
+    def term_columns(self) -> dict[str, Array]:
+        """Where each term lies in the training design, which may go without the formula's intercept."""
+        encoder, design = self.fit.encoder, self.training.design
+        shift = int(encoder.terms.intercept and not design.intercept)
+        columns = {term: np.array(own, dtype=int) - shift for term, own in encoder.term_columns.items()}
+        return {term: own for term, own in columns.items() if len(own) and own.max() < design.width}
+
+    @cached_property
     def is_zero_one(self) -> bool:
         response, trials = self.training.response, self.training.weights
         return bool(((response == 0) | (response == 1)).all()) and (
@@ -150,8 +158,21 @@ class Residuals:
         return np.asarray(special.ndtri(np.clip(bounds[0] + share * (bounds[1] - bounds[0]), 1e-16, 1 - 1e-16)))
 
 
+def plain_fits(fit: Any, tool: str) -> list[Fit]:
+    """The fits that have residuals of their own: a selection's chosen one, or one for each imputation."""
+    fit = fit.fit if hasattr(fit, "terms") and hasattr(getattr(fit, "fit", None), "predict_values") else fit
+    fit = require_fit(getattr(fit, "chosen", fit), tool)
+    return list(getattr(fit, "fits", [fit]))
+
+
 def residuals_of(fit: Any, tool: str) -> Residuals:
-    training = require_fit(fit, tool).rows(tool)
+    fit, *others = plain_fits(fit, tool)
+    if others:
+        raise UnsupportedError(
+            f"{tool} takes one set of residuals, and a pooled fit has one for each imputation. Give it one of "
+            "fit.fits, or use sr.check(fit)."
+        )
+    training = fit.rows(tool)
     if fit.outcome == "categories":
         raise UnsupportedError(f"{tool} needs residuals, and a model of categories ({fit.title}) has none.")
     return Residuals(fit, training)
@@ -160,6 +181,7 @@ def residuals_of(fit: Any, tool: str) -> Residuals:
 def residuals_to_test(fit: Any, tool: str, *assumptions: str, instead: str = "") -> Residuals:
     """The residuals of a fit that makes these assumptions, and has some error left to test them on."""
     residuals = residuals_of(fit, tool)
+    fit = residuals.fit
     if not fit.assumptions.issuperset(assumptions):
         advice = instead or "sr.check(fit) runs the tests that apply."
         raise UnsupportedError(f"{tool} does not apply to this model ({fit.title}). {advice}")

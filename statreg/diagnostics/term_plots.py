@@ -10,7 +10,7 @@ from statreg.core.errors import OptionError, UnsupportedError, did_you_mean, lis
 from statreg.core.options import proportion
 from statreg.core.protocols import require_parametric, require_scored
 from statreg.diagnostics.residual_plots import Panels, largest, trend
-from statreg.diagnostics.residuals import residuals_to_test, sample_rows
+from statreg.diagnostics.residuals import Residuals, plain_fits, residuals_to_test, sample_rows
 from statreg.formula.coding import FactorCoding
 from statreg.formula.encoder import INTERCEPT
 from statreg.formula.terms import Term
@@ -104,7 +104,7 @@ def partial_residual(fit: Any, *, terms: Names = None, ax: Any = None) -> Any:
     free: dict[str, Term] = {
         label: term
         for label, term in zip(encoder.terms.labels, encoder.terms.terms, strict=True)
-        if interacting.isdisjoint(term) and encoder.term_columns[label]
+        if interacting.isdisjoint(term) and label in residuals.term_columns
     }
     labels = list(free)[:USUAL_PANELS] if terms is None else [terms] if isinstance(terms, str) else list(terms)
     for label in (label for label in labels if label not in free):
@@ -112,7 +112,7 @@ def partial_residual(fit: Any, *, terms: Names = None, ax: Any = None) -> Any:
     _check_panels(len(labels), tool)
     with canvas(ax, len(labels), size=_PANEL) as (figure, axes):
         for label, panel in zip(labels, axes, strict=True):
-            columns = np.array(encoder.term_columns[label])
+            columns = residuals.term_columns[label]
             part = training.design.select(columns)
             share = part.times(fit.estimates.solution[columns])
             share -= share.mean()
@@ -175,9 +175,10 @@ def _chosen_columns(
 
 def _column_spreads(fit: Any) -> dict[str, float]:
     """The SD of each term that is one numeric column and not an indicator."""
-    design, names = fit.rows("per_sd=True").design, fit.encoder.names
-    single = {columns[0] for columns in fit.encoder.term_columns.values() if len(columns) == 1}
-    blocks = (block for block in design.blocks if block.codes is None and block.columns[0] in single)
+    fit = plain_fits(fit, "plot()")[0]
+    rows = Residuals(fit, fit.rows("per_sd=True"))
+    names = {own[0]: term for term, own in rows.term_columns.items() if len(own) == 1}
+    blocks = (block for block in rows.training.design.blocks if block.codes is None and block.columns[0] in names)
     return {
         names[block.columns[0]]: float(block.values.std(ddof=1))
         for block in blocks

@@ -9,13 +9,11 @@ from statreg.core.errors import listing
 from statreg.diagnostics.auxiliary import constant
 from statreg.diagnostics.checks.evidence import Evidence, Finding, graded, passed, problem, skipped
 from statreg.diagnostics.collinearity import inflation
-from statreg.formula.model_frame import groupings
 from statreg.solvers.crossprod import gram
 from statreg.solvers.triangular import ordered_cholesky
 
 LEAST_VIF = 10.0
 LEAST_EVENTS = 3.0
-LEAST_CLUSTERS = 15
 
 
 def check_collinearity(evidence: Evidence) -> Finding:
@@ -55,9 +53,9 @@ def _main_effects(evidence: Evidence) -> dict[str, list[int]]:
     """Design columns by the data they read. That x resembles its own square or interaction is no fault."""
     encoder = evidence.fit.encoder
     groups: list[tuple[set[str], list[str], list[int]]] = []
-    for term, (label, columns) in zip(encoder.terms.terms, encoder.term_columns.items(), strict=True):
-        if len(term) == 1 and columns and max(columns) < evidence.design.width:
-            names, labels, own = set(term[0].names()), [label], list(columns)
+    for term, label in zip(encoder.terms.terms, encoder.terms.labels, strict=True):
+        if len(term) == 1 and label in evidence.term_columns:
+            names, labels, own = set(term[0].names()), [label], evidence.term_columns[label].tolist()
             for other in [group for group in groups if group[0] & names]:
                 groups.remove(other)
                 names, labels, own = names | other[0], other[1] + labels, other[2] + own
@@ -79,20 +77,4 @@ def check_events(evidence: Evidence) -> Finding | None:
         "moderate",
         f"{seen} With so few, estimates are too far from zero and Wald tests are unreliable.",
         'Use method="firth", or fewer terms.',
-    )
-
-
-def check_clusters(evidence: Evidence) -> Finding | None:
-    cluster = getattr(getattr(evidence.fit.spec, "covariance", None), "cluster", None)
-    if cluster is None:
-        return None
-    training = evidence.training
-    factors = groupings(evidence.fit.encoder.scope(training.data), cluster, training.used)
-    name, count = min(((name, len(factor.levels)) for name, factor in factors.items()), key=lambda pair: pair[1])
-    if count >= LEAST_CLUSTERS:
-        return passed(f"There are {count:,} clusters of '{name}'.")
-    return problem(
-        "high" if count < 7 else "moderate",
-        f"There are only {count} clusters of '{name}'. Clustered errors from so few tend to be too small.",
-        "Treat p-values near your threshold as undecided, or model the groups with sr.lmer.",
     )

@@ -12,7 +12,7 @@ from statreg.diagnostics.outliers import unit_pulls
 from statreg.diagnostics.residuals import KNOWN_DISPERSION
 
 LEAST_RESIDUAL = 4.0
-LEAST_PULL = 1.0
+LEAST_PULL, COMMANDING_LEVERAGE = 1.0, 0.7
 LEAST_GAP, WIDE_GAP, LEAST_SDS = 3.0, 3.5, 10.0
 TAIL_ROWS, MOST_STRAYS = 50, 3
 MOST_ROWS = 100
@@ -56,8 +56,11 @@ def check_influence(evidence: Evidence) -> Finding:
     odds = hat / (1 - hat)
     rows = np.flatnonzero(student**2 * odds >= LEAST_PULL**2)
     # In a small sample some row always has pull. Bonferroni's allowance goes mostly to those placed to have it.
-    allowance = np.minimum(odds[rows], 1) ** 2 / np.sum(np.minimum(odds, 1) ** 2) if len(rows) else 0
-    rows = rows[t_p_value(student[rows], _reference_df(evidence)) < ALPHA * allowance]
+    allowance = ALPHA * np.minimum(odds[rows], 1) ** 2 / (np.sum(np.minimum(odds, 1) ** 2) if len(rows) else 1)
+    # A row that mostly sets its own fitted value can hide behind a modest residual.
+    commanding = (hat > max(COMMANDING_LEVERAGE, 5 * hat.mean())) & (hat < 1)
+    allowance[commanding[rows]] = 0.05 / max(np.count_nonzero(commanding), 1)
+    rows = rows[t_p_value(student[rows], _reference_df(evidence)) < allowance]
     rows = rows[np.argsort(-(student[rows] ** 2) * odds[rows])][:MOST_ROWS]
     pulls = np.nan_to_num(np.abs(unit_pulls(evidence, rows)))
     pulls *= (np.abs(student[rows]) / np.sqrt(1 - hat[rows]))[:, None]

@@ -86,7 +86,7 @@ def _patterns(evidence: Evidence) -> list[_Pattern]:
     sizes = np.abs(residuals) - np.sign(residuals).mean() * residuals if one_shape else residuals**2
     bands = 3 if len(sizes) < 150 else 5
     groups = {name: ((ranks + 1) * (bands / 2)).astype(int) for name, ranks in evidence.ranks.items()}
-    terms = {columns[0]: term for term, columns in evidence.fit.encoder.term_columns.items() if columns}
+    terms = {columns[0]: term for term, columns in evidence.term_columns.items()}
     factors = {
         f"'{terms[block.columns[0]]}'": block.codes
         for block in evidence.design.blocks
