@@ -120,7 +120,7 @@ def span_is_learnt(encoder: Encoder, weights: str | None) -> bool:
     terms, memory = encoder.terms, encoder.memory
     if not memory.state and not any(map(callable, memory.context.values())):
         return False
-    others = [*filter(None, [terms.response, weights and parse(weights)]), *terms.offsets]
+    others = [*filter(None, [terms.response, parse(weights) if weights else None]), *terms.offsets]
     if any(learning_calls(node, memory) for node in others):
         return True
     keys = {*map(frozenset, terms.terms), *([frozenset()] if terms.intercept else [])}

@@ -87,7 +87,11 @@ def _by_name(fits: tuple[Any, ...]) -> Mapping[str, Any]:
     if isinstance(given, Mapping):
         return {str(name): fit for name, fit in given.items()}
     models = [fit if hasattr(fit, "predict_values") else getattr(fit, "fit", fit) for fit in given]
-    titles, formulas = ([str(getattr(fit, name, "")) for fit in models] for name in ("title", "formula"))
+    marks = [" (searched)" if hasattr(fit, "search") else "" for fit in models]
+    titles, formulas = (
+        [f"{getattr(fit, name, '')}{mark}" for fit, mark in zip(models, marks, strict=True)]
+        for name in ("title", "formula")
+    )
     names = next(
         (names for names in (formulas, titles) if len(set(names)) == len(names)),
         [f"{i}. {title}: {formula}" for i, (title, formula) in enumerate(zip(titles, formulas, strict=True), 1)],

@@ -148,7 +148,9 @@ class Elimination(SizeSearch):
             yield model
 
     def choose(self, models: Submodels, scope: Active, n_jobs: Any = 1) -> Choice:
-        metric, sets, adjusted = models.metric(self.metric), [], []
+        metric = models.metric(self.metric)
+        sets: list[Active] = []
+        adjusted: list[float] = []
 
         def noted() -> Iterator[Submodel]:
             for model in self.descending(models, scope):

@@ -123,18 +123,12 @@ class Sample:
 def sample_of(fit: Any, tool: str) -> Sample:
     """From a fit, or from a search's result, whose recipe then repeats the search."""
     fit = require_fit(fit if hasattr(fit, "predict_values") else getattr(fit, "fit", fit), tool)
-    if hasattr(fit, "resampling"):
-        recipe, data, used = fit.resampling()
-    else:
-        training = fit.rows(tool)
-        recipe, data, used = fit.spec, training.data, training.used
+    training = fit.rows(tool)
+    recipe, data, used = fit.resampling() if hasattr(fit, "resampling") else (fit.spec, training.data, training.used)
     positions = np.arange(len(data)) if used is None else used
-    weights = None
-    if fit.training is not None and fit.training.data is data:
-        response = fit.training.response
-        weights = fit.training.weights if fit.outcome in ("binary", "categories") else None
-    else:
-        response = fit.observed_values(data.take(positions))
+    scored = slice(None) if len(positions) == len(training.response) else np.searchsorted(training.positions, positions)
+    response = training.response[scored]
+    weights = take(training.weights, scored) if fit.outcome in ("binary", "categories") else None
     spare = _NO_ROWS
     if hasattr(recipe, "with_options"):
         recipe, data = _with_row_order_kept(fit, without_dot(recipe, data), data)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import pandas as pd
 
-from statreg.core.errors import OptionError, recording
+from statreg.core.errors import FitWarning, OptionError, recording, warn
 from statreg.core.options import whole_number
 from statreg.selection.candidates import Active, Candidates
 from statreg.selection.engines import submodels
@@ -87,15 +87,24 @@ class TermSearch(Search):
         )
         with recording(quiet=True):
             choice = self.choose(models, models.screened(sample.rows - 1), n_jobs)
-        spec, data = start.with_options(formula=candidates.text(choice.active)), sample.data
-        if fit.counts.missing:
-            with recording(quiet=True):
-                if spec.fit(data).counts.used != sample.rows:
-                    spec, data = only_rows(spec, data, sample.used)
-        return replace(spec.fit(data), counts=fit.counts), choice, candidates
+        return final_fit(start.with_options(formula=candidates.text(choice.active)), sample), choice, candidates
 
     def refit(self, start: Any, frame: pd.DataFrame) -> Any:
         return self.run(sample_of(start.fit(frame), "A search"))[0]
+
+
+def final_fit(spec: Any, sample: Sample) -> Any:
+    """On no more rows than the search saw, with a warning only for what the first fit did not warn of."""
+    first = sample.fit
+    with recording(quiet=True):
+        chosen = spec.fit(sample.data)
+        if chosen.counts.used > first.counts.used:
+            spec, data = only_rows(spec, sample.data, first.training.positions)
+            chosen = replace(spec.fit(data), counts=first.counts)
+    for note in chosen.notes:
+        if note not in first.notes:
+            warn(note, FitWarning)
+    return chosen
 
 
 @dataclass(frozen=True)

@@ -39,15 +39,14 @@ class SearchedFit:
         return sorted({*super().__dir__(), *dir(self.chosen)})
 
     def resampling(self) -> tuple[SearchRecipe, pd.DataFrame, Array | None]:
-        if hasattr(self.chosen, "resampling"):
-            return SearchRecipe(self.start, self.search), *self.chosen.resampling()[1:]
         training = self.chosen.rows("Validation")
-        return SearchRecipe(self.start, self.search), training.data, training.used
+        used = self.chosen.resampling()[2] if hasattr(self.chosen, "resampling") else training.used
+        return SearchRecipe(self.start, self.search), training.data, used
 
     def summary(self, *arguments: Any, **options: Any) -> Summary:
         """The plain fit's, with how it was chosen."""
         summary: Summary = self.chosen.summary(*arguments, **options)
-        return replace(summary, above=(*summary.above, ("Chosen by", self.search.description)))
+        return replace(summary, above=(*summary.above, ("Search", self.search.description)))
 
     @public
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
@@ -149,6 +148,15 @@ class SelectedFit(SearchedFit):
         chosen = self.chosen.with_vcov(vcov, **options)
         start = self.start.with_options(covariance=chosen.spec.covariance)
         return SelectedFit(chosen, start, self.search, None, self.n_jobs)
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """The plain fit's plots. That of the coefficients shows the limits that allow for the search."""
+        from statreg.diagnostics.figures import plot_fit
+
+        by_default = kind is None and (self.chosen.training is None or self.chosen.outcome == "categories")
+        if kind == "coefficients" or by_default:
+            return plot_fit(self, "coefficients", **options)  # type: ignore[arg-type]
+        return self.chosen.plot(kind, **options)
 
     @public
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> Summary:

@@ -96,6 +96,7 @@ def split_tests(sample: Sample, search: TermSearch, chosen: Any, written: Candid
     task = partial(_one_split, search.for_splitting(), searching, testing, halves)
     results = run_jobs(task, range(search.splits), n_jobs=n_jobs, label="Splits")
 
+    final = Active(written.positions[key] for key in Candidates.of(chosen.formula).positions)
     names = {_in_any_order(name): j for j, name in enumerate(chosen.estimates.names)}
     values, errors = np.full((2, search.splits, len(chosen.estimates.names)), np.nan)
     df, tested = np.ones((2, search.splits))
@@ -106,14 +107,25 @@ def split_tests(sample: Sample, search: TermSearch, chosen: Any, written: Candid
             continue
         estimates = result.estimates
         sound = ~np.isnan(estimates.values) if estimates.null_space is None else ~estimates.null_space.any(axis=1)
+        sound &= _comparable(result, final, candidates)
         own_errors = estimates.covariance.std_errors
         for j in np.flatnonzero(sound):
             if (at := names.get(_in_any_order(estimates.names[j]))) is not None:
                 values[i, at], errors[i, at] = estimates.values[j], own_errors[j]
-        df[i], tested[i] = np.min(estimates.df, initial=np.inf), max(sum(map(len, estimates.terms.values())), 1)
+        df[i], tested[i] = np.min(np.append(estimates.df, np.inf)), max(sum(map(len, estimates.terms.values())), 1)
         picked[i, list(result.active)] = True
         term_p_values[i, list(result.term_p_values)] = np.array([*result.term_p_values.values()]) * len(result.active)
     return SplitTests(written.labels, values, errors, df, tested, term_p_values, picked, results.count(None))
+
+
+def _comparable(split: _Split, final: Active, candidates: Candidates) -> Array:
+    """Which coefficients mean what the final model's do. An intercept needs all its terms, and a main effect its
+    interactions."""
+    comparable = np.full(len(split.estimates.names), final <= split.active)
+    for term in split.active:
+        columns = list(split.estimates.terms.get(candidates.labels[term], ()))
+        comparable[columns] = candidates.containers[term] & final <= split.active
+    return comparable
 
 
 def _in_any_order(name: str) -> tuple[str, ...]:

@@ -20,9 +20,9 @@ from statreg.core.options import one_of, public, whole_number
 from statreg.formula.parser import parse
 from statreg.selection.folds import Folds
 from statreg.selection.metrics import METRICS, Metric, choose_metric, standard_error
-from statreg.selection.sample import Sample, only_rows, row_order_calls, sample_of, with_calls_as_columns, without_dot
+from statreg.selection.sample import Sample, row_order_calls, sample_of, with_calls_as_columns, without_dot
 from statreg.selection.scores import held_out
-from statreg.selection.search import Search
+from statreg.selection.search import Search, final_fit
 from statreg.selection.searched import SearchedFit
 from statreg.selection.validation import CrossValidation, cv
 from statreg.tables.frames import frame_table, label_text
@@ -107,7 +107,7 @@ def tune(
     trials = tuner.trials(sample, n_jobs)
     if failed := [trial for trial in trials if trial.problem]:
         warn(f"{counted(len(failed), 'setting')} could not be scored. {failed[0].explained}", FitWarning)
-    chosen = tuner.winner(start, sample, trials[0].setting)
+    chosen = final_fit(tuner.applied(start, trials[0].setting, sample), sample)
     return Tuning(SearchedFit(chosen, start, tuner), tuner, trials, n_jobs)
 
 
@@ -154,19 +154,9 @@ class Tuner(Search):
 
     def refit(self, start: Any, frame: pd.DataFrame) -> Any:
         sample = sample_of(start.fit(frame), "tune()")
-        return self.winner(start, sample, self.trials(sample, 1)[0].setting, nested=True)
+        return final_fit(self._recipe(sample, self.trials(sample, 1)[0].setting), sample)
 
-    def winner(self, start: Any, sample: Sample, setting: Setting, *, nested: bool = False) -> Any:
-        spec = self._applied(start, setting, sample)
-        if nested:
-            spec = spec.with_options(formula=with_calls_as_columns(spec.formula))
-        chosen = spec.fit(sample.data)
-        if chosen.counts.used > sample.fit.counts.used:
-            spec, data = only_rows(spec, sample.data, sample.used)
-            return replace(spec.fit(data), counts=sample.fit.counts)
-        return chosen
-
-    def _applied(self, spec: Any, setting: Setting, sample: Sample) -> Any:
+    def applied(self, spec: Any, setting: Setting, sample: Sample) -> Any:
         options, slots = dict(setting), set(_SLOT.findall(self.template or ""))
         if self.template is not None:
             options = {name: value for name, value in setting.items() if name not in slots}
@@ -230,7 +220,7 @@ class Tuner(Search):
 
     def _recipe(self, sample: Sample, setting: Setting) -> Any:
         """A name that the model does not know is an error here, before any fitting."""
-        recipe = self._applied(sample.recipe, setting, sample)
+        recipe = self.applied(sample.recipe, setting, sample)
         read = {name for call in row_order_calls(sample.fit.spec.formula) for name in call.names()}
         if read & setting.keys() or any(call.text not in sample.data for call in row_order_calls(recipe.formula)):
             raise UnsupportedError(
