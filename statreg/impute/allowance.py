@@ -27,10 +27,14 @@ _SPLINES = {"ns", "bs", "cr", "cc", *_SMOOTHS}
 
 @dataclass(frozen=True)
 class Treatment:
-    """How one column was imputed, and from which others."""
+    """How one column was imputed, and from which others. `implied` are further columns that it did not need."""
 
     method: str
     predictors: tuple[str, ...]
+    implied: tuple[str, ...] = ()
+
+    def knows(self, name: str) -> bool:
+        return name in self.predictors or name in self.implied
 
 
 def check_allowance(
@@ -61,30 +65,30 @@ def check_allowance(
             f"The imputation of {listing(name for name in imputed if name in _reads(refused))} did not allow for "
             f"{listing(map(term_label, refused))}{mismatch}, so the estimates would be biased. {remedy}"
         )
-    absent = [term_label(term) for term in unknown]
     drawn = [name for name in (*imputed, *response) if treatments[name].method != "derived"]
-    for name in inputs:
-        if any(name not in (own, *treatments[own].predictors) for own in drawn) and name not in imputer.derived:
-            absent += [name] if frame[name].nunique() > 1 else []
-    absent += _passive_curves(spans, imputed, imputer)
-    if absent and response:
-        warn(
-            f"The imputation did not allow for {listing(absent)}, so the rows whose {listing(response)} was imputed "
-            f"are left out. {remedy}",
-            DataWarning,
+    outputs = [name for name in formula.response.names() if name in frame.columns]
+
+    def unknown_to(columns: Sequence[str], others: Sequence[str]) -> list[str]:
+        own = [(column, treatments[column]) for column in columns if column in drawn]
+        lacked = (name for name in others if any(name != column and not t.knows(name) for column, t in own))
+        return [name for name in lacked if name not in imputer.derived and frame[name].nunique() > 1]
+
+    absent = [*map(term_label, unknown), *_passive_curves(spans, imputed, imputer)]
+    unused = response if absent or unknown_to(response, inputs) else []
+    if absent := list(dict.fromkeys([*absent, *unknown_to(drawn, inputs), *unknown_to(imputed, outputs)])):
+        effect = (
+            f"so the rows whose {listing(unused)} was imputed are left out"
+            if unused
+            else "which can bias the estimates"
         )
-    elif absent:
-        warn(
-            f"The imputation did not allow for {listing(absent)}, which can pull that effect to zero. {remedy}",
-            DataWarning,
-        )
+        warn(f"The imputation did not allow for {listing(absent)}, {effect}. {remedy}", DataWarning)
     if spec.grouping and (groups := _ignored_groups(spec.grouping, frame, [treatments[name] for name in drawn])):
         warn(
             f"The imputation ignored the groups of {listing(groups)}, so it understates how alike their rows are. "
             "If they number a few hundred at most, make that column a categorical before sr.mice.",
             DataWarning,
         )
-    return response if absent else []
+    return unused
 
 
 def _known_terms(
@@ -194,5 +198,5 @@ def _ignored_groups(grouping: str, frame: pd.DataFrame, treatments: Sequence[Tre
         for name in parse(grouping).names()
         if name in visible_columns(frame)
         and treatments
-        and (frame[name].dtype.kind in "fiu" or any(name not in own.predictors for own in treatments))
+        and (frame[name].dtype.kind in "fiu" or any(not own.knows(name) for own in treatments))
     ]

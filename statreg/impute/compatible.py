@@ -1,15 +1,18 @@
 """Imputation that is compatible with the model to be fitted (Bartlett, Seaman, White and Carpenter, 2015).
 
-A predictor x is drawn from p(x | the model's other predictors) × p(response | x and those). Candidates from the first
-are weighted by the second; a number's current value is among them, which makes the move an exact Gibbs step.
+A predictor x is drawn from p(x | the model's other predictors) × p(response | x and those). A factor's levels are
+weighed in turn. A number moves along a grid laid at random through its current value, first a coarse one and then a
+fine one. Each is an exact Gibbs step, and reaches values far from any that were observed.
 """
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 
 from statreg.core.arrays import Array
 from statreg.core.errors import FitError, OptionError, listing
@@ -26,11 +29,14 @@ from statreg.models.glm import GlmSpec
 from statreg.models.lm import LinearSpec
 from statreg.solvers.families import Family, family_named
 
-CANDIDATES = 30
+CANDIDATES = 20
+# The grids' greatest spacings, in residual SDs.
+SPACINGS = (0.8, 0.15)
 CANDIDATE_ROWS = 100_000
 
 # For a state, some rows and candidates with a column for each of them: their log weights.
 Weigher = Callable[[State, Array, Array], Array]
+Proposer = Callable[[State, Array, Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,9 +170,9 @@ class CompatibleStep(Step):
 def learn_compatible(learner: Learner, outcome: Outcome, step: CompatibleStep) -> Sampler:
     """Every model here is fitted to all rows as they now stand, since missingness may depend on the response."""
     variable, rng, own = step.variable, learner.rng, learner.state
-    drawn, everything = outcome.draw(own, rng), np.arange(own.rows)
+    drawn = outcome.draw(own, rng)
     weighers: list[Weigher] = [] if step.auxiliary is None else [_auxiliary_weigher(learner, step)]
-    propose: Callable[[State, Array], Array]
+    proposers: list[Proposer]
     if variable.name in outcome.response:
         if len(outcome.response) > 1:
             raise OptionError(
@@ -174,53 +180,79 @@ def learn_compatible(learner: Learner, outcome: Outcome, step: CompatibleStep) -
             )
         if not weighers:
             return lambda state, rows: drawn.responses(step, state, rows, 1, rng)[0]
-
-        def propose(state: State, rows: Array) -> Array:
-            return np.vstack([state.values[variable.name][rows], drawn.responses(step, state, rows, CANDIDATES, rng)])
+        proposers = [lambda state, rows, now: np.vstack([now, drawn.responses(step, state, rows, CANDIDATES, rng)])]
     else:
-        weighers.append(lambda state, rows, values: drawn.log_likelihoods(variable.name, state, rows, values))
+        weighers.append(partial(drawn.log_likelihoods, variable.name))
         if step.method in CATEGORICAL:
-            log_chances = learner.log_chances(step, everything)
+            log_chances = learner.log_chances(step, np.arange(own.rows))
             weighers.append(lambda state, rows, values: log_chances(state, rows))
-
-            def propose(state: State, rows: Array) -> Array:
-                return np.tile(variable.distinct[:, None], len(rows))
+            proposers = [lambda state, rows, now: np.tile(variable.distinct[:, None], len(rows))]
         else:
-            propose = _number_proposer(learner, step)
+            density, spread = _number_density(learner, step)
+            weighers.append(density)
+            whole = variable.needs_whole or (variable.whole and step.method == "pmm")
+            proposers = [partial(_grid, spacing * spread, whole, rng) for spacing in SPACINGS]
 
     def sample(state: State, rows: Array) -> Array:
         values = state.values[variable.name][rows]
-        for part in spans(len(rows), CANDIDATE_ROWS // CANDIDATES):
-            candidates = propose(state, rows[part])
+        for part, propose in itertools.product(spans(len(rows), CANDIDATE_ROWS // CANDIDATES), proposers):
+            candidates = propose(state, rows[part], values[part])
             weights = np.sum([weigh(state, rows[part], candidates) for weigh in weighers], axis=0)
-            weights[~(np.isfinite(weights) & step.within_bounds(candidates))] = -np.inf
-            # A row that the model cannot read, as with the log of a negative, is left to the first candidate drawn.
-            weights[min(1, len(weights) - 1), np.isneginf(weights).all(axis=0)] = 0
-            values[part] = np.take_along_axis(candidates, choose(weights, rng)[None], axis=0)[0]
+            weights[~(np.isfinite(weights) & step.allowed(state, rows[part], candidates))] = -np.inf
+            chosen = np.take_along_axis(candidates, choose(weights, rng)[None], axis=0)[0]
+            # A row that the model cannot read with any candidate stays as it was.
+            values[part] = np.where(np.isneginf(weights).all(axis=0), values[part], chosen)
         return values
 
     return sample
 
 
-def _number_proposer(learner: Learner, step: CompatibleStep) -> Callable[[State, Array], Array]:
-    variable, rng, own = step.variable, learner.rng, learner.state
+def _grid(spacing: float, whole: bool, rng: np.random.Generator, state: State, rows: Array, now: Array) -> Array:
+    """The current value is as likely to be any one of the points, so no correction of their weights is needed."""
+    gaps = spacing * rng.uniform(0.5, 1, len(now))
+    places = np.arange(CANDIDATES)[:, None] - rng.integers(CANDIDATES, size=len(now))
+    return np.asarray(now + places * (np.maximum(np.rint(gaps), 1) if whole else gaps))
+
+
+def _number_density(learner: Learner, step: CompatibleStep) -> tuple[Weigher, float]:
+    """A number's log density given the model's other predictors, and its residual SD.
+
+    In place of matching, which cannot leave the observed range, the density takes the shape of the column's own
+    residuals, and a column that is never negative stays so.
+    """
+    variable, own = step.variable, learner.state
     target = own.layout.places[variable.name].start
-    draw = draw_linear(own.gram, step.columns, target, rng)
-    residuals = own.predictors[target] - draw.estimates @ own.predictors
-    residuals *= draw.sigma / (residuals.std() or 1.0)
-    spread = float(np.diff(variable.from_predictor(np.array([0, draw.sigma])))[0])
+    draw = draw_linear(own.gram, step.columns, target, learner.rng)
+    sigma, floor = max(draw.sigma, 1e-6), -np.inf
+    log_density: Callable[[Array], Array] = lambda standard: -(standard**2) / 2  # noqa: E731
+    if step.method == "pmm":
+        log_density = _smoothed_log_density(own.predictors[target] - draw.estimates @ own.predictors, learner.rng)
+        floor = 0 if variable.distinct[0] >= 0 else floor
 
-    def propose(state: State, rows: Array) -> Array:
-        means = np.tile(draw.coefficients @ state.predictors[:, rows], (CANDIDATES, 1))
-        if step.method == "pmm":
-            # The column's own residuals keep its shape, and observed values keep its support.
-            numbers = variable.from_predictor(means + residuals[rng.integers(own.rows, size=means.shape)])
-            candidates = variable.nearest_observed(numbers)
-        else:
-            candidates = normal_draws(step, variable.from_predictor(means), spread, rng)
-        return np.vstack([state.values[variable.name][rows], candidates])
+    def weigh(state: State, rows: Array, values: Array) -> Array:
+        residuals = variable.as_predictors(values)[0] - draw.coefficients @ state.predictors[:, rows]
+        return np.where((values >= floor) & (storable(step, values) == values), log_density(residuals / sigma), -np.inf)
 
-    return propose
+    return weigh, float(np.diff(variable.from_predictor(np.array([0, sigma])))[0])
+
+
+def _smoothed_log_density(residuals: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
+    """A kernel estimate with unit variance, on a Bayesian bootstrap of the residuals, with exponential tails."""
+    standard = residuals / (residuals.std() or 1.0)
+    bandwidth = len(standard) ** -0.2 * max(min(1.0, np.ptp(np.quantile(standard, [0.25, 0.75])) / 1.34), 0.1)
+    standard /= np.sqrt(1 + bandwidth**2)
+    width, low = bandwidth / 4, standard.min() - 5 * bandwidth
+    places = low + width * np.arange((standard.max() + 5 * bandwidth - low) // width + 2)
+    weights = rng.standard_exponential(len(standard))
+    heights = np.bincount(np.rint((standard - low) / width).astype(np.intp), weights, len(places))
+    heights = ndimage.gaussian_filter1d(heights, 4, mode="constant") / (weights.sum() * width)
+
+    def log_density(values: Array) -> Array:
+        nearest = np.clip(np.rint((values - low) / width), 0, len(places) - 1).astype(np.intp)
+        # The tails weigh as much as a few rows.
+        return np.asarray(np.log(heights[nearest] + 2 / len(standard) * np.exp(-np.minimum(np.abs(values), 600))))
+
+    return log_density
 
 
 def _auxiliary_weigher(learner: Learner, step: CompatibleStep) -> Weigher:

@@ -1,4 +1,4 @@
-"""Columns that follow from others: by the user's expression, or by an exact linear relation in the data."""
+"""Columns that follow from others: by the user's expression, or by an exact relation in the data."""
 
 import itertools
 from collections.abc import Collection, Mapping, Sequence
@@ -37,6 +37,54 @@ class Rule:
         return state.layout.variables[self.name].values_of(scope.column(self.node))
 
 
+@dataclass(frozen=True, eq=False)
+class Recoding:
+    """`name` has one value for each level of its one source, as a code has for its label or a country for a city."""
+
+    name: str
+    sources: tuple[str]
+    by_level: Array
+
+    def evaluate(self, state: State, values: Mapping[str, Array]) -> Array:
+        return np.asarray(self.by_level[values[self.sources[0]].astype(np.intp)])
+
+
+def recodings(variables: Sequence[Variable], fixed: Collection[str]) -> list[Recoding]:
+    """Among these incomplete variables; those named in `fixed` can only be sources."""
+    found: dict[str, Recoding] = {}
+    sources = set(fixed)
+    for source in sorted((v for v in variables if v.levels), key=lambda v: -len(v.levels)):
+        for other in variables if source.name not in found else ():
+            if (
+                other is source
+                or other.name in sources
+                or other.name in found
+                or len(other.distinct) > len(source.levels)
+            ):
+                continue
+            if _by_level(source, other, source.observed[:200]) is None:
+                continue
+            by_level = _by_level(source, other, source.observed)
+            values = other.values[source.observed]
+            # Rare values could line up with the levels by chance.
+            evidence = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+            if (
+                by_level is not None
+                and not np.isnan(by_level).any()
+                and evidence.sum() - evidence.max() >= len(by_level) + SPARE_ROWS
+            ):
+                found[other.name] = Recoding(other.name, (source.name,), by_level)
+                sources.add(source.name)
+    return list(found.values())
+
+
+def _by_level(source: Variable, other: Variable, rows: Array) -> Array | None:
+    rows = rows[~np.isnan(other.values[rows])]
+    codes, by_level = source.values[rows].astype(np.intp), np.full(len(source.levels), np.nan)
+    by_level[codes] = other.values[rows]
+    return by_level if (by_level[codes] == other.values[rows]).all() else None
+
+
 def derive(frame: pd.DataFrame, expressions: Mapping[str, str], memory: Memory) -> tuple[pd.DataFrame, list[Rule]]:
     """Add the derived columns or fill their gaps, as far as the observed cells allow. The rules come in order."""
     nodes = {name: parse(text.strip().removeprefix("~")) for name, text in expressions.items()}
@@ -56,7 +104,7 @@ def derive(frame: pd.DataFrame, expressions: Mapping[str, str], memory: Memory) 
     return frame, rules
 
 
-def ancestors(rules: Sequence[Rule]) -> dict[str, set[str]]:
+def ancestors(rules: Sequence[Rule | Recoding]) -> dict[str, set[str]]:
     """For each rule's column, all that it is computed from."""
     found: dict[str, set[str]] = {}
     for rule in rules:

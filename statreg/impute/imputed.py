@@ -21,6 +21,7 @@ from statreg.impute.allowance import Treatment, check_allowance
 from statreg.impute.chains import fill_rows, run_chain
 from statreg.impute.compatible import CompatibleStep
 from statreg.impute.convergence import SLOW_R_HAT, split_r_hat
+from statreg.impute.missingness import more
 from statreg.impute.options import Imputer
 from statreg.impute.plan import Plan, indicator_name, make_plan, model_terms, own_terms, with_added_columns
 from statreg.impute.state import State
@@ -28,10 +29,11 @@ from statreg.impute.variables import Variable
 from statreg.io.frames import as_frame, visible_columns
 from statreg.models.pooled import PooledFit, fit_each, pool_fits
 from statreg.models.spec import ModelSpec
-from statreg.tables.table import Summary, Table
+from statreg.tables.table import Summary, Table, Writable
 
 # Below this many cells a sweep is mostly Python, which threads cannot share.
 THREADED_CELLS = 100_000
+HARMLESS_SHARE = 0.1
 LISTED_ROWS = 25
 
 
@@ -50,7 +52,7 @@ def impute(frame: pd.DataFrame, imputer: Imputer, n_jobs: Any = None) -> "Impute
     events = list(plan.events)
     for name in chains[0].separated:
         if by := set.intersection(*(chain.separated[name] for chain in chains)):
-            events.append((name, f"separated by {listing(sorted(by))}, so a weak prior bounds those effects"))
+            events.append((name, f"separated by {listing(sorted(by), 2)}, so held by a weak prior"))
     traces = np.array([chain.trace for chain in chains])
     return Imputed(
         imputer=imputer,
@@ -66,19 +68,23 @@ def impute(frame: pd.DataFrame, imputer: Imputer, n_jobs: Any = None) -> "Impute
 def _treatments(plan: Plan) -> dict[str, Treatment]:
     layout, variables = plan.layout, plan.layout.variables
     # A column that repeats others is known to the models through them.
-    implied = [name for name, event in plan.events if event.startswith("collinear")]
+    implied = tuple(name for name, event in plan.events if event.startswith(("collinear", "determined")))
+    sifted = {name for name, event in plan.events if "strongest" in event}
     treatments = {r.name: Treatment("derived", r.sources) for r in plan.rules if len(variables[r.name].missing)}
     for step in plan.steps:
         parts = [step.columns, *((step.within, step.auxiliary) if isinstance(step, CompatibleStep) else ())]
         names = [layout.owners[j] for part in parts if part is not None for j in part.tolist() if j]
         names += [] if step.encoder is None else step.encoder.memory.columns
-        method = f"{step.method}, by the model" if isinstance(step, CompatibleStep) else step.method
-        treatments[step.variable.name] = Treatment(method, tuple(dict.fromkeys([*names, *implied])))
+        method = "model" if isinstance(step, CompatibleStep) else step.method
+        predictors = tuple(dict.fromkeys(names))
+        # Screening drops only what shows no effect, which can do little harm where few values are missing.
+        screened = step.variable.name in sifted and len(step.variable.missing) <= HARMLESS_SHARE * plan.rows
+        treatments[step.variable.name] = Treatment(method, predictors, tuple(variables) if screened else implied)
     return treatments
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Imputed:
+class Imputed(Writable):
     """Several completed copies of a table. Pass it to any model in place of the data.
 
     `data` is the table with its gaps. For each column, `cells` has a
@@ -148,9 +154,10 @@ class Imputed:
             (row.column, row.method, f"{row.missing:,}", f"{row.predictors:,}", f"{row.r_hat:.2f}".replace("nan", ""))
             for row in tidy.itertuples()
         ]
+        header = ("Column", "Method", "Missing", "Predictors", "R-hat")
         tables = [
-            shortened_table(("Column", "Method", "Missing", "Predictors", "R-hat"), rows, 2, "tidy()"),
-            shortened_table(("Column", "Log"), self.events, 2, "log"),
+            Table(header, tuple(rows[:LISTED_ROWS]), 2, notes=more(len(rows) - LISTED_ROWS, "tidy()")),
+            Table(("Column", "Log"), self.events[:LISTED_ROWS], 2, notes=more(len(self.events) - LISTED_ROWS, "log")),
         ]
         slow = tidy["column"][tidy["r_hat"] > SLOW_R_HAT]
         doubts = [f"The chains of {listing(slow)} mix slowly. See plot(), and raise iterations."] if len(slow) else []
@@ -256,16 +263,8 @@ class Imputed:
         recipe = ImputedSpec(model=spec, imputer=self.imputer, **shared)
         return pool_fits(fit_each(spec, frames, like, dropped_on_purpose=bool(unused)), recipe, self, notes)
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
-
-def shortened_table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]], labels: int, whole: str) -> Table:
-    notes = (f"{len(rows) - LISTED_ROWS:,} more rows are in .{whole}.",) if len(rows) > LISTED_ROWS else ()
-    return Table(header, tuple(rows[:LISTED_ROWS]), labels, notes=notes)
+    def as_summary(self) -> Summary:
+        return self.summary()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """The ways to impute one column. Each learns from some rows, and gives a sampler for any others."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from scipy import special
 
 from statreg.core.arrays import Array
 from statreg.formula.encoder import Encoder
+from statreg.impute.derived import Recoding
 from statreg.impute.matching import Donors
 from statreg.impute.regressions import (
     Posterior,
@@ -38,6 +39,7 @@ class Step:
     encoder: Encoder | None = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
     donors: int = 5
+    recodings: Sequence[Recoding] = ()
 
     def predictors(self, state: State, rows: Array) -> Array:
         plain = np.empty((len(self.columns), len(rows)))
@@ -50,6 +52,14 @@ class Step:
 
     def within_bounds(self, values: Array) -> Array:
         return np.asarray((values >= self.bounds[0]) & (values <= self.bounds[1]))
+
+    def allowed(self, state: State, rows: Array, candidates: Array) -> Array:
+        """Within the bounds, and in agreement with any observed column that this one determines."""
+        allowed = self.within_bounds(candidates)
+        for recoding in self.recodings:
+            given = state.given[recoding.name][rows]
+            allowed = allowed & (np.isnan(given) | (recoding.by_level[candidates.astype(np.intp)] == given))
+        return allowed
 
     def lenders(self, state: State, rows: Array) -> Array:
         """Those of the rows whose values may be copied."""
@@ -95,8 +105,15 @@ class Learner:
 
     def _categorical(self, step: Step, rows: Array, others: Array) -> Sampler:
         log_chances = self.log_chances(step, rows)
-        barred = np.where(step.within_bounds(step.variable.distinct), 0, -np.inf)[:, None]
-        return lambda state, rows: step.variable.distinct[choose(log_chances(state, rows) + barred, self.rng)]
+        classes = step.variable.distinct
+
+        def sample(state: State, rows: Array) -> Array:
+            chances = log_chances(state, rows)
+            if step.bounded or step.recodings:
+                chances = np.where(step.allowed(state, rows, classes[:, None]), np.maximum(chances, -700), -1e9)
+            return np.asarray(classes[choose(chances, self.rng)])
+
+        return sample
 
     def _linear(self, step: Step, rows: Array, others: Array) -> Sampler:
         variable, own = step.variable, self.state
@@ -120,7 +137,14 @@ class Learner:
         if step.method == "pmm":
             lenders = step.lenders(own, rows)
             donors, lent = Donors(means(draw.estimates, own, lenders), step.donors, self.rng), own.values[variable.name]
-            return lambda state, rows: lent[lenders[donors.match(means(draw.coefficients, state, rows), self.rng)]]
+
+            def match(state: State, rows: Array) -> Array:
+                estimates = None if donors.ties is None else means(draw.estimates, state, rows)
+                return np.asarray(
+                    lent[lenders[donors.match(means(draw.coefficients, state, rows), self.rng, estimates)]]
+                )
+
+            return match
         proper = step.method == "normal"
         coefficients, sigma = (draw.coefficients, draw.sigma) if proper else (draw.estimates, draw.estimated_sigma)
         spread = float(np.diff(variable.from_predictor(np.array([0, sigma])))[0])

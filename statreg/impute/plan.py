@@ -14,7 +14,7 @@ from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Name
 from statreg.formula.terms import Terms, expand, parse_formula
 from statreg.impute.compatible import CompatibleStep, Outcome
-from statreg.impute.derived import Relation, Rule, ancestors, derive, linear_relations
+from statreg.impute.derived import Recoding, Relation, Rule, ancestors, derive, linear_relations, recodings
 from statreg.impute.methods import CATEGORICAL, Step
 from statreg.impute.options import Imputer
 from statreg.impute.regressions import factor_gram
@@ -24,6 +24,8 @@ from statreg.impute.variables import MOST_IMPUTED_LEVELS, Variable
 from statreg.io.frames import visible_columns
 
 MOST_PREDICTORS = 5000
+# Under `model`, a number with no more values than this is drawn from among them.
+FEW_VALUES = 10
 
 Event = tuple[str, str]
 
@@ -35,7 +37,7 @@ class Plan:
     rows: int
     layout: Layout
     steps: list[Step]
-    rules: list[Rule]
+    rules: list[Rule | Recoding]
     relations: list[Relation]
     constants: list[Variable]
     outcome: Outcome | None
@@ -96,19 +98,30 @@ def make_plan(frame: pd.DataFrame, imputer: Imputer, rules: list[Rule], targets:
     free = {name: v for name, v in variables.items() if name not in imputer.derived}
     relations = linear_relations(free, set(targets) - needed - set(imputer.methods))
     events += [(r.name, f"collinear with {listing(r.weights)}, so computed from them") for r in relations]
-    rules = [*(relation.rule for relation in relations), *rules]
+    related = {name for relation in relations for name in (relation.name, *relation.weights)}
+    copies = recodings([v for name, v in free.items() if name in targets], needed | related | set(imputer.methods))
+    events += [(copy.name, f"determined by {listing(copy.sources)}, so computed from it") for copy in copies]
+    passive: list[Rule | Recoding] = [*(relation.rule for relation in relations), *copies, *rules]
     layout = Layout(variables)
     if layout.width > MOST_PREDICTORS:
         raise DataError(
             f"The table makes {layout.width:,} predictors, past the limit of {MOST_PREDICTORS:,}. Pass fewer columns."
         )
-    computed, nothing = ancestors(rules), np.arange(0)
+    computed, nothing = ancestors(passive), np.arange(0)
     steps = [
-        Step(v, _method(v, imputer), nothing, None, _bounds(v, imputer), imputer.donors)
+        Step(
+            v,
+            _method(v, imputer),
+            nothing,
+            None,
+            _bounds(v, imputer),
+            imputer.donors,
+            [c for c in copies if name in c.sources],
+        )
         for name, v in variables.items()
         if name in targets and name not in computed
     ]
-    plan = Plan(len(frame), layout, steps, rules, relations, constants, None, events)
+    plan = Plan(len(frame), layout, steps, passive, relations, constants, None, events)
     state = plan.start(plan.given, plan.rows, np.random.default_rng(0))
     outcome = None
     if model is not None:
@@ -133,10 +146,10 @@ def own_terms(name: str, text: str, frame: pd.DataFrame) -> Terms:
     formula = parse_formula(text if "~" in text else f"~ {text}", needs_response=False)
     if formula.response not in (None, Name(name)) or len(formula.parts) > 1:
         raise FormulaError(f'formulas[\'{name}\'] must read like "{Name(name).text} ~ a + b", or "a + b".')
-    terms = expand(replace(formula, response=Name(name)), visible_columns(frame))
-    if name in _columns_read(terms := replace(terms, response=None, removed=(), intercept=True), frame):
+    if name in formula.parts[0].names():
         raise FormulaError(f"formulas['{name}'] predicts '{name}' from itself.")
-    return terms
+    terms = expand(replace(formula, response=Name(name)), visible_columns(frame))
+    return replace(terms, response=None, removed=(), intercept=True)
 
 
 def _columns_read(terms: Terms, frame: pd.DataFrame) -> set[str]:
@@ -253,7 +266,7 @@ class _Chooser:
         if outcome is None or name not in modelled:
             return replace(step, columns=columns)
         method = step.method
-        if step.variable.levels and method not in CATEGORICAL:
+        if method == "pmm" and (step.variable.levels or len(step.variable.distinct) <= FEW_VALUES):
             method = "ordinal"
         auxiliary = np.setdiff1d(columns, forced)
         return CompatibleStep(
@@ -261,6 +274,7 @@ class _Chooser:
             method,
             layout.positions(outcome.inputs - barred),
             bounds=step.bounds,
+            recodings=step.recodings,
             within=forced,
             auxiliary=auxiliary if len(auxiliary) else None,
         )

@@ -15,6 +15,8 @@ from statreg.solvers.triangular import ordered_cholesky, solve_upper
 SLOPE_PRIOR_SD, INTERCEPT_PRIOR_SD = 2.5, 10.0
 # The squared length of a last Newton step, in posterior SDs. What remains after it is far shorter.
 CLOSE_ENOUGH = 0.1
+# How far the log odds may move before the curvature must be found again.
+STALE_DISTANCE = 0.1
 MOST_STEPS = 50
 
 Curvature = Callable[[], Array]
@@ -79,12 +81,13 @@ def _maximise(likelihood: Likelihood, start: Array, precision: Array) -> Posteri
         value, gradient, curvature = likelihood(position)
         return value - precision @ position**2 / 2, gradient - precision * position, curvature
 
-    position, root, last = start, np.empty(0), 0.0
+    position, anchor, root, last = start, start, np.empty(0), 0.0
     value, gradient, curvature = penalised(position)
     for _ in range(MOST_STEPS):
         scaled = solve_upper(root, gradient, transposed=True) if root.size else gradient
-        if not root.size or scaled @ scaled > max(last / 50, CLOSE_ENOUGH):
-            root = linalg.cholesky(curvature() + np.diag(precision), check_finite=False)
+        stale = not root.size or np.linalg.norm(position - anchor) > STALE_DISTANCE
+        if stale or scaled @ scaled > max(last / 50, CLOSE_ENOUGH):
+            anchor, root = position, linalg.cholesky(curvature() + np.diag(precision), check_finite=False)
             scaled = solve_upper(root, gradient, transposed=True)
         step, last = solve_upper(root, scaled), float(scaled @ scaled)
         if last < CLOSE_ENOUGH:

@@ -6,7 +6,7 @@ from statreg.core.arrays import Array
 
 # Coefficients in one model: beyond this, a sweep's time grows with their cube.
 MOST_COEFFICIENTS = 600
-ROWS_PER_LOG_ODDS = 5
+ROWS_PER_LOG_ODDS = 3
 # Every column may have this many predictors, if it has twice as many observed rows.
 USUAL_PREDICTORS = 25
 
@@ -20,14 +20,15 @@ def most_predictors(rows: int, equations: int) -> int:
 
 
 def strongest(gram: Array, candidates: Array, forced: Array, targets: slice, most: int) -> Array:
-    """Forward selection by the targets' explained sum of squares, while a predictor lowers AIC.
+    """Forward selection by the targets' explained sum of squares. The `forced` columns, the intercept first, go in.
 
-    The `forced` columns, which start with the intercept, go in first.
+    Picking a few out of many would favour noise, so then a predictor must also lower AIC.
     """
     left, cross = gram.diagonal().copy(), gram[targets].copy()
     is_open = np.isin(np.arange(len(gram)), candidates)
     roots = np.zeros((len(forced) + most, len(gram)))
     chosen: list[int] = []
+    penalty = 2 if len(candidates) > 2 * most else 0
     for turn in range(len(roots)):
         is_open &= left > 1e-8 * gram.diagonal()
         if turn < len(forced):
@@ -37,7 +38,7 @@ def strongest(gram: Array, candidates: Array, forced: Array, targets: slice, mos
         else:
             gains = np.where(is_open, (cross**2).sum(axis=0) / left, 0.0)
             column = int(gains.argmax())
-            if len(chosen) > most or gains[column] * (gram[0, 0] - len(chosen)) <= 2 * abs(left[targets].sum()):
+            if len(chosen) > most or gains[column] * (gram[0, 0] - len(chosen)) <= penalty * abs(left[targets].sum()):
                 break
         roots[turn] = root = (gram[column] - roots[:turn, column] @ roots[:turn]) / np.sqrt(left[column])
         cross -= np.outer(root[targets], root)

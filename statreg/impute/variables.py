@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -126,19 +125,19 @@ class Variable:
         cells = self._cells(values)
         if series.dtype == cells.dtype:
             filled = series.array.copy()
-            filled[rows] = cells
+            filled[rows] = cells.array
             return pd.Series(filled, series.index, series.dtype, series.name, copy=False)
         mixed = series.to_numpy(dtype=object, copy=True)
-        mixed[rows] = np.asarray(cells, dtype=object)
+        mixed[rows] = cells.to_numpy(dtype=object)
         return pd.Series(mixed, series.index, name=series.name).infer_objects()
 
-    def _cells(self, values: Array) -> Any:
+    def _cells(self, values: Array) -> pd.Series:
         """An observed value is copied from a cell that holds it, which keeps any type and every digit."""
         places = np.minimum(np.searchsorted(self.distinct, values), len(self.distinct) - 1)
         if (self.distinct[places] == values).all() or self.series.dtype.kind not in "fiuO" or self._is_dates:
             places = np.searchsorted(self.distinct, self.nearest_observed(values))
-            return self.series.iloc[self._holders[places]].array
-        return pd.Series(np.rint(values) if self.needs_whole else values).astype(self.series.dtype).array
+            return self.series.iloc[self._holders[places]]
+        return pd.Series(np.rint(values) if self.needs_whole else values).astype(self.series.dtype)
 
     @property
     def _is_dates(self) -> bool:

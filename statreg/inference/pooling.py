@@ -1,16 +1,15 @@
 """Rubin's rules: one set of estimates, and its tests, from those of several imputations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from statreg.core.arrays import Array
 from statreg.core.distributions import f_p_value
 from statreg.core.errors import FitError, FitWarning, listing, warn
 from statreg.core.estimates import Conditioner, Covariance, Estimates
+from statreg.inference.wald import joint_test
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,7 +23,7 @@ class PooledEstimates(Estimates):
     @property
     def fmi(self) -> Array:
         """Each coefficient's fraction of missing information."""
-        share = _share(replace(self.covariance, inner=self.between).std_errors ** 2, self.covariance.std_errors**2)
+        share = _coefficient_shares(self.between, self.covariance)
         return np.asarray(share + (1 - share) * 2 / (self.df + 3))
 
     def df_of(self, combinations: Array) -> Array:
@@ -38,20 +37,17 @@ class PooledEstimates(Estimates):
 
         Li, Raghunathan and Rubin's (1991) statistic. With one row it is the square of the coefficient table's t.
         """
-        count, within = len(combinations), self.covariance.inner - self.between
-        rows = self.covariance.conditioner.apply_to_rows(combinations)
-        gaps, scale = combinations @ self.solution - targets, np.sqrt(np.abs(within.diagonal()))
-        if not (count and np.isfinite(scale).all() and np.isfinite(gaps).all() and scale.all()):
+        count, within = len(combinations), replace(self.covariance, inner=self.covariance.inner - self.between)
+        statistic = joint_test(replace(self, covariance=within), combinations, targets)[0]
+        if np.isnan(statistic):
             return np.nan, np.nan, np.nan
-        basis, triangle = linalg.qr((rows * scale).T, mode="economic")
-        basis /= scale[:, None]
-        variances, directions = linalg.eigh(basis.T @ within @ basis)
-        if variances[0] <= 1e-13 * variances[-1] or not triangle.diagonal().all():
-            return np.nan, np.nan, np.nan
-        whitening = directions / np.sqrt(variances)
-        increase = float(np.trace(whitening.T @ basis.T @ self.between @ basis @ whitening)) / count
-        standardised = whitening.T @ linalg.solve_triangular(triangle, gaps, trans="T")
-        statistic = float(standardised @ standardised) / count / (1 + increase)
+        scale = np.sqrt(np.abs(within.inner.diagonal()))
+        scale[scale == 0] = 1
+        basis = np.linalg.qr((within.conditioner.apply_to_rows(combinations) * scale).T)[0] / scale[:, None]
+        increase = (
+            float(np.linalg.solve(basis.T @ within.inner @ basis, basis.T @ self.between @ basis).trace()) / count
+        )
+        statistic /= 1 + increase
         df = _d1_df(increase, count, self.imputations, self.complete_df)
         return statistic, df, float(f_p_value(statistic, count, df))
 
@@ -68,11 +64,14 @@ def pool_estimates(parts: Sequence[Estimates], complete_df: float | None = None)
         warn(f"Estimable in only some imputations, and so not pooled: {names}. Merge the rare levels.", FitWarning)
     conditioner, within, deviations = _common_basis([part.covariance for part in parts], values - mean)
     between = (1 + 1 / count) / (count - 1) * (deviations @ deviations.T)
-    labels = {part.covariance.label for part in parts}
-    total = Covariance(within + between, conditioner, labels.pop() if len(labels) == 1 else first.covariance.label)
+    unbounded = [part.covariance.unbounded for part in parts if part.covariance.unbounded is not None]
+    directions = np.hstack(unbounded) if unbounded else None
+    total = Covariance(
+        within + between, conditioner, first.covariance.label, directions, Covariance(within, conditioner)
+    )
     own_df = np.mean([np.broadcast_to(part.df, len(mean)) for part in parts], axis=0)
     by_coefficient = own_df if complete_df is None else np.where(np.isinf(own_df), complete_df, own_df)
-    share = _share(replace(total, inner=between).std_errors ** 2, total.std_errors**2)
+    share = _coefficient_shares(between, total)
     return PooledEstimates(
         first.names,
         mean,
@@ -84,13 +83,6 @@ def pool_estimates(parts: Sequence[Estimates], complete_df: float | None = None)
         imputations=count,
         complete_df=float(np.nanmin(by_coefficient, initial=np.inf)),
     )
-
-
-def over_imputations(fit: Any, compute: Callable[[Any], Estimates]) -> Estimates:
-    """`compute(fit)`, or for a pooled fit Rubin's rules over `compute` of each imputation's own fit."""
-    if not hasattr(fit, "fits"):
-        return compute(fit)
-    return pool_estimates([compute(part) for part in fit.fits], fit.estimates.complete_df)
 
 
 def pool_values(values: Array, variances: Array, complete_df: float | Array) -> tuple[Array, Array, Array]:
@@ -127,6 +119,10 @@ def _observed_df(complete_df: float | Array) -> Array:
     return np.asarray(complete_df * (1 - 2 / (complete_df + 3)))
 
 
+def _coefficient_shares(between: Array, total: Covariance) -> Array:
+    return _share(*(Covariance(inner, total.conditioner).matrix.diagonal() for inner in (between, total.inner)))
+
+
 def _share(between: Array, total: Array) -> Array:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(total == 0, 0.0, np.clip(between / total, 0, 1))
@@ -157,12 +153,10 @@ def _common_basis(covariances: Sequence[Covariance], deviations: Array) -> tuple
     kept = conditioner.kept
     alike = all(np.array_equal(part.conditioner.kept, kept) and np.isfinite(part.inner).all() for part in covariances)
     if not alike or not len(kept) or not np.isfinite(deviations[:, kept]).all():
-        plain = Covariance.from_matrix(np.mean([part.matrix for part in covariances], axis=0))
+        plain = Covariance.from_matrix(np.mean([replace(part, unbounded=None).matrix for part in covariances], axis=0))
         return plain.conditioner, plain.inner, deviations[:, plain.conditioner.kept].T
-    identity = np.eye(len(kept))
-    factors = linalg.lu_factor(conditioner.restore(identity)[kept])
-    within = np.zeros_like(identity)
+    within = np.zeros((len(kept), len(kept)))
     for part in covariances:
-        change = linalg.lu_solve(factors, part.conditioner.restore(identity)[kept])
+        change = conditioner.restate(part.conditioner.restore(np.eye(len(kept))))
         within += change @ part.inner @ change.T
-    return conditioner, within / len(covariances), linalg.lu_solve(factors, deviations[:, kept].T)
+    return conditioner, within / len(covariances), conditioner.restate(deviations.T)

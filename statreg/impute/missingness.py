@@ -1,0 +1,132 @@
+"""Where a table's gaps are."""
+
+import contextlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array
+from statreg.core.errors import DataError, FitError, counted, listing
+from statreg.core.options import one_of, public
+from statreg.core.results import TestResult
+from statreg.impute.little import little_test, pattern_codes
+from statreg.impute.variables import Variable
+from statreg.io.frames import as_frame
+from statreg.tables.table import Summary, Table, Writable
+
+LISTED_COLUMNS, LISTED_PATTERNS = 30, 8
+
+
+@public
+def missingness(data: Any) -> "Missingness":
+    """Describe a table's gaps: their share by column, their patterns, and whether they look completely at random."""
+    frame = as_frame(data)
+    if not frame.size:
+        raise DataError("The data has no rows or no columns.")
+    if not frame.columns.is_unique:
+        raise DataError(
+            f"The data has several columns named {listing(set(frame.columns[frame.columns.duplicated()]))}."
+        )
+    return Missingness(frame)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Missingness(Writable):
+    data: pd.DataFrame
+
+    @cached_property
+    def gaps(self) -> pd.DataFrame:
+        """True where a cell is missing, for the columns that have any."""
+        gaps = self.data.isna()
+        return gaps.loc[:, gaps.any()]
+
+    @property
+    def complete_rows(self) -> int:
+        return len(self.data) - int(self.gaps.any(axis=1).sum())
+
+    @public
+    def tidy(self) -> pd.DataFrame:
+        """A row for each `column`, with the count `missing` and its `share` of the rows."""
+        counts: Array = self.gaps.sum().reindex(self.data.columns, fill_value=0).to_numpy(dtype=int)
+        return pd.DataFrame({"column": self.data.columns, "missing": counts, "share": counts / len(self.data)})
+
+    @property
+    def patterns(self) -> pd.DataFrame:
+        """A row for each pattern, commonest first: True for each column it lacks, and last its count of `rows`."""
+        gaps = self.gaps.to_numpy(dtype=bool).T
+        codes, examples = pattern_codes(gaps)
+        counts = np.bincount(codes)
+        order = np.argsort(-counts, kind="stable")
+        table = pd.DataFrame(gaps[:, examples[order]].T, columns=self.gaps.columns)
+        table.insert(table.shape[1], "rows", counts[order], allow_duplicates=True)
+        return table
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        """Between the columns' being missing, for those that are partly so."""
+        partly = self.gaps.loc[:, ~self.gaps.all()]
+        values = np.atleast_2d(np.corrcoef(partly.to_numpy(dtype=float).T)) if partly.size else np.empty((0, 0))
+        return pd.DataFrame(values, partly.columns, partly.columns)
+
+    @cached_property
+    def test(self) -> TestResult:
+        """Little's test that the gaps are completely at random, on the numbers and two-level factors."""
+        variables = {}
+        for name, series in self.data.items():
+            with contextlib.suppress(DataError):
+                variables[name] = Variable.read(name, series)
+        with np.errstate(all="ignore"):
+            return little_test(variables)
+
+    @public
+    def plot(self, kind: str = "matrix", *, ax: Any = None) -> Any:
+        """A figure: the "matrix" of gaps, their "share" by column, or their "correlation" or "dendrogram"."""
+        from statreg.impute.figures import GAP_PLOTS
+
+        return GAP_PLOTS[one_of("kind", kind, GAP_PLOTS)](self, ax)
+
+    @public
+    def summary(self) -> Summary:
+        """The emptiest columns, the commonest patterns and the test."""
+        rows, complete = len(self.data), self.complete_rows
+        facts = (
+            ("Rows", f"{rows:,}, of which {complete:,} are complete ({complete / rows:.1%})"),
+            ("Columns", f"{self.data.shape[1]:,}, of which {self.gaps.shape[1]:,} have gaps"),
+        )
+        if complete == rows:
+            return Summary("Missing values", facts)
+        emptiest = self.tidy().query("missing > 0").sort_values("missing", ascending=False, kind="stable")
+        columns = [(row.column, f"{row.missing:,}", f"{row.share:.1%}") for row in emptiest.itertuples()]
+        patterns = self.patterns
+        commonest = [
+            (listing(self.gaps.columns[list(lacks)], 5) or "nothing", f"{count:,}", f"{count / rows:.1%}")
+            for *lacks, count in patterns.head(LISTED_PATTERNS).itertuples(index=False)
+        ]
+        tables = (
+            Table(
+                ("Column", "Missing", "Share"),
+                tuple(columns[:LISTED_COLUMNS]),
+                notes=more(len(columns) - LISTED_COLUMNS, "tidy()"),
+            ),
+            Table(
+                ("Rows that lack", "Count", "Share"),
+                tuple(commonest),
+                notes=more(len(patterns) - LISTED_PATTERNS, "patterns"),
+            ),
+        )
+        try:
+            verdict = " ".join([f"{self.test.sentence()}, for gaps completely at random.", *self.test.notes])
+        except (FitError, DataError) as reason:
+            verdict = str(reason)
+        return Summary("Missing values", facts, tables, (("Little's test", verdict),))
+
+    def as_summary(self) -> Summary:
+        return self.summary()
+
+
+def more(count: int, whole: str) -> tuple[str, ...]:
+    """The note under a table that was cut short."""
+    return (f"And {counted(count, 'more row')}, in .{whole}.",) if count > 0 else ()
