@@ -114,8 +114,11 @@ class ShrunkenSpec(ModelSpec):
         """One fold's errors and the weight of the rows behind them."""
         train, test = split
         prepared, _, training = replace(self, subset=None).sample(frame.take(train), None)
-        rows = prepared.encoder.encode(frame.take(test), lenient=True)
-        held = Sample(with_constant(rows.design), sample.response[test], sample.shares[test], rows.offset, True)
+        rows, response = prepared.encoder.encode(frame.take(test), lenient=True), sample.response[test]
+        if self.distribution.outcome == "continuous":
+            # The left side may have learnt its own scale.
+            response = observed_response(prepared.encoder, rows.scope.data, None)
+        held = Sample(with_constant(rows.design), response, sample.shares[test], rows.offset, True)
         held = held.take(np.flatnonzero(rows.complete))
         if not held.design.rows:
             return np.empty(0), 0.0

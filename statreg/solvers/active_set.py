@@ -9,6 +9,7 @@ import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.errors import FitError
+from statreg.core.foreign import foreign
 from statreg.solvers.standardised import Curvature, RowCurvature, Standardised, curvature_from
 
 
@@ -88,7 +89,7 @@ def elastic_net_path(problem: Standardised, penalties: Array, l1_ratio: float) -
     pull = target
     for step, penalty in enumerate(penalties):
         l1, l2 = penalty * l1_ratio, penalty * (1 - l1_ratio)
-        b = extrapolated(path[step - 1], path[step - 2], penalties, step)
+        b = extrapolated(path[step - 1], path[max(step - 2, 0)], penalties, step)
         if isinstance(curvature, RowCurvature):
             # The strong rule (Tibshirani and others 2012) guesses which columns can enter.
             likely = np.abs(pull) > 2 * l1 - penalties[max(step - 1, 0)] * l1_ratio
@@ -114,15 +115,12 @@ def _minimise_screened(
 
 def lars_knots(problem: Standardised, rows: int) -> Array:
     """The lasso penalties at which a column enters or leaves, by least angle regression."""
-    import warnings
-
     from sklearn.linear_model import lars_path, lars_path_gram
 
     # scikit-learn's tolerances are absolute, so the response is given unit variance.
     spread, curvature = np.sqrt(problem.variance), problem.curvature
     options = {"method": "lasso", "max_iter": 8 * min(rows, len(problem.target))}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with foreign("Least angle regression", ignore=(Warning,)):
         if isinstance(curvature, RowCurvature):
             columns = curvature.root.T * np.sqrt(rows)
             knots = lars_path(columns, np.linalg.lstsq(columns.T, problem.target * rows / spread)[0], **options)[0]

@@ -178,7 +178,7 @@ class PenalisedGlm:
         paths = np.zeros((len(folds), len(penalties), self.sample.design.width))
         for step, penalty in enumerate(penalties):
             for fold, path in zip(folds, paths, strict=True):
-                fold.begin(extrapolated(fold.position, path[step - 2], penalties, step))
+                fold.begin(extrapolated(fold.position, path[max(step - 2, 0)], penalties, step))
             self._converge(folds, penalty, l1_ratio, ROUGH)
             paths[:, step] = [fold.position for fold in folds]
         return [self._restore(fold, path) for fold, path in zip(folds, paths, strict=True)]
