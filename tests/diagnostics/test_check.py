@@ -96,7 +96,7 @@ def test_a_mistyped_predictor_is_found_even_if_it_does_not_move_the_fit(term):
 
 def test_a_row_in_charge_of_a_coefficient_is_found():
     table = simulate(100)
-    table.loc[3, ["z", "y"]] = 6, table["mean"][3]
+    table.loc[3, "z"] = 6
     finding = problems(sr.lm("y ~ x + z + g", table))["influence"]
     assert finding.rows == (3,)
     assert "moves 'z'" in finding.message

@@ -57,9 +57,8 @@ def check_influence(evidence: Evidence) -> Finding:
     rows = np.flatnonzero(student**2 * odds >= LEAST_PULL**2)
     # In a small sample some row always has pull. Bonferroni's allowance goes mostly to those placed to have it.
     allowance = ALPHA * np.minimum(odds[rows], 1) ** 2 / (np.sum(np.minimum(odds, 1) ** 2) if len(rows) else 1)
-    # A row that mostly sets its own fitted value can hide behind a modest residual.
-    commanding = (hat > max(COMMANDING_LEVERAGE, 5 * hat.mean())) & (hat < 1)
-    allowance[commanding[rows]] = 0.05 / max(np.count_nonzero(commanding), 1)
+    # A row that mostly sets its own fitted value hides its residual, so its pull alone must speak.
+    allowance[hat[rows] > max(COMMANDING_LEVERAGE, 5 * hat.mean())] = 1
     rows = rows[t_p_value(student[rows], _reference_df(evidence)) < allowance]
     rows = rows[np.argsort(-(student[rows] ** 2) * odds[rows])][:MOST_ROWS]
     pulls = np.nan_to_num(np.abs(unit_pulls(evidence, rows)))
