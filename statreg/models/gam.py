@@ -1,0 +1,260 @@
+"""Generalised additive models."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.design import Block, Design
+from statreg.core.errors import FitError, FitWarning, FormulaWarning, OptionError, counted, listing, warn
+from statreg.core.options import one_of, public
+from statreg.core.protocols import Fit
+from statreg.core.training import WorkingProblem
+from statreg.formula.functions.splines import places
+from statreg.formula.smooth_terms import AdditiveTerms, read_smooth
+from statreg.formula.smooths import AdditiveEncoder, SmoothLearner, joined, refuse_too_wide
+from statreg.inference.covariance import classical
+from statreg.inference.posterior import Posterior
+from statreg.models.entry import fit_model
+from statreg.models.gam_fit import GamFit, GaussianGamFit, GeneralisedGamFit
+from statreg.models.gam_layout import Layout
+from statreg.models.gaussian import unlog_for
+from statreg.models.generalised import glm_statistics, glm_training, warn_of_doubts
+from statreg.models.glm import _warn_of_separation as warn_of_separation
+from statreg.models.response import Response, prepare_with_response
+from statreg.models.spec import ModelSpec, Prepared
+from statreg.solvers.additive import AdditiveSolution, solve_gaussian, solve_generalised
+from statreg.solvers.banded import column_means
+from statreg.solvers.families import Family, NegativeBinomial, family_named
+from statreg.solvers.irls import IrlsResult, Observations, linearise
+from statreg.solvers.least_squares import Problem, least_squares
+from statreg.solvers.separation import find_separation
+
+
+@public
+def gam(
+    formula: str,
+    data: Any,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    method: str = "REML",
+    select: bool = False,
+    knots: Mapping[str, Sequence[float]] | None = None,
+    power: float | None = None,
+    theta: float | None = None,
+    weights: Any = None,
+    subset: Any = None,
+    vcov: str | None = None,
+    cluster: Any = None,
+    context: Mapping[str, Any] | None = None,
+) -> GamFit:
+    """Fit a generalised additive model, as `mgcv::gam` does.
+
+    The formula may hold curves `s(x, k=, bs=, by=)`, surfaces `te(x, z)`, `ti(x, z)` and `s(x, z)`, and random effects
+    `s(g, bs="re")`. `method` chooses the smoothing: "REML" or "GCV". `select=True` lets it shrink a term to zero.
+    `knots` gives a variable's ends, as a cycle needs: `{"hour": (0, 24)}`. The other options are those of `glm`.
+    """
+    spec = GamSpec(
+        formula=formula,
+        family=family,
+        link=link,
+        method=method,
+        select=select,
+        knots=knots or {},
+        power=power,
+        theta=theta,
+    )
+    fit: GamFit = fit_model(spec, data, weights=weights, subset=subset, vcov=vcov, cluster=cluster, context=context)
+    return fit
+
+
+@dataclass(frozen=True, kw_only=True)
+class GamSpec(ModelSpec):
+    family: str = "gaussian"
+    link: str | None = None
+    method: str = "REML"
+    select: bool = False
+    knots: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    power: float | None = None
+    theta: float | None = None
+
+    def __post_init__(self) -> None:
+        spelt = {"GCV.CP": "GCV", "FREML": "REML"}.get(str(self.method).upper(), str(self.method).upper())
+        object.__setattr__(self, "method", one_of("method", spelt, ["REML", "GCV"]))
+        one_of("select", self.select, [False, True])
+        family = self.make_family()
+        if self.method == "GCV" and isinstance(family, NegativeBinomial) and not family.known:
+            raise OptionError('GCV cannot estimate theta. Give theta=, or use method="REML".')
+        try:
+            knots = {name: tuple(places(tuple(np.ravel(at).tolist()), "").tolist()) for name, at in self.knots.items()}
+            valid = all(len(set(at)) == len(at) > 1 and np.isfinite(at).all() for at in knots.values())
+        except (AttributeError, ValueError):
+            valid = False
+        if not valid:
+            raise OptionError('knots must give two or more distinct numbers for a variable, as in {"hour": (0, 24)}.')
+        object.__setattr__(self, "knots", knots)
+
+    def make_family(self) -> Family:
+        return family_named(self.family, self.link, self.power, self.theta)
+
+    def estimate(self, data: pd.DataFrame, like: Fit | None) -> GamFit:
+        family = self.make_family()
+        prepared, response = self.prepare_additive(family, data, like)
+        assert isinstance(prepared.encoder, AdditiveEncoder)
+        rows = response.observations(prepared)
+        plain = rows.design.select(np.arange(len(prepared.encoder.parametric.names)))
+        layout = Layout(prepared.encoder, least_squares(plain, rows.response, rows.weights))
+        rotated = replace(rows, design=layout.rotated(rows.design))
+        if (free := int(np.count_nonzero(~layout.penalties.any(axis=0)))) >= rows.count:
+            raise FitError(f"{counted(rows.count, 'row')} cannot fit even the model's {free} unpenalised coefficients.")
+        if (family.name, family.link_name) != ("gaussian", "identity"):
+            solution = solve_generalised(rotated, family, layout.penalties, self.method, layout.bounds)
+        else:
+            target = rows.response if rows.offset is None else rows.response - rows.offset
+            problem = Problem(rotated.design, target, rows.weights)
+            solution = solve_gaussian(problem, layout.penalties, self.method, layout.bounds)
+            at = linearise(rotated, family, rotated.design.times(solution.coefficients))
+            solution = replace(
+                solution, result=IrlsResult(family, solution.coefficients, None, at, at.deviance, 1, True)
+            )
+        return self._assemble(prepared, response, layout, rotated, solution)
+
+    def prepare_additive(self, family: Family, data: pd.DataFrame, like: Fit | None) -> tuple[Prepared, Response]:
+        """The rows used, with an `AdditiveEncoder` and the whole design."""
+        found = self.terms(data)
+        terms = AdditiveTerms(found.response, found.terms, found.intercept, found.offsets, found.removed, found.squares)
+        prepared, response = prepare_with_response(
+            self, family, data, like, terms=terms.parametric, extra=terms.variables
+        )
+        if like is not None:
+            return prepared, response
+        frame, plain = prepared.frame, prepared.encoder
+        terms = replace(terms, terms=(*plain.terms.terms, *((call,) for call in terms.calls)), squares=())
+        asked = [read_smooth(call, frame.scope) for call in terms.calls]
+        if unknown := self.knots.keys() - {node.label for term in asked for node in term.variables}:
+            raise OptionError(f"knots names {listing(sorted(unknown))}, which no smooth has as a variable.")
+        codings, knots = frame.encoder(terms).codings, {name: np.array(at) for name, at in self.knots.items()}
+        learnt = list(map(SmoothLearner(frame.values, codings, _column_means, knots, self.select).learn, asked))
+        encoder = AdditiveEncoder(terms, codings, plain.memory, plain, tuple(smooth for smooth, _ in learnt))
+        refuse_too_wide(len(encoder.names))
+        _warn_of_absent_means(encoder)
+        design = joined(prepared.design, [block for _, block in learnt])
+        return replace(prepared, encoder=encoder, design=design), response
+
+    def _assemble(
+        self, prepared: Prepared, response: Response, layout: Layout, rotated: Observations, solution: AdditiveSolution
+    ) -> GamFit:
+        result, posterior = solution.result, Posterior(solution, layout.encoder.curves, layout.places)
+        assert result is not None
+        family, at = result.family, result.working
+        statistics = _statistics(rotated, response, result, posterior)
+        dispersion, df = statistics["dispersion"], math.inf if family.fixed_dispersion else statistics["df_resid"]
+        gaussian = (family.name, family.link_name) == ("gaussian", "identity")
+        working = WorkingProblem(
+            prepared.design, at.weights if not gaussian else response.weights, at.residuals, layout.conditioner,
+            posterior.bread, statistics["edf"], dispersion, least_squares=gaussian,
+        )  # fmt: skip
+        unbounded = _check(layout, rotated, posterior)
+        covariance = replace(classical(working), label="Bayesian", unbounded=unbounded)
+        tests = tuple(
+            test
+            if unbounded is None or not unbounded[curve.columns].any()
+            else replace(test, statistic=math.nan, p_value=math.nan)
+            for test, curve in zip(posterior.tests(dispersion, df), layout.encoder.curves, strict=True)
+        )
+        shared: dict[str, Any] = {
+            "spec": self,
+            "encoder": layout.encoder,
+            "counts": prepared.frame.counts,
+            "statistics": statistics,
+            "training": glm_training(prepared, response, at.mean, working),
+            "estimates": layout.estimates(posterior.turned(solution.coefficients), covariance, df),
+            "smooth_tests": tests,
+            "column_means": layout.column_means(prepared.design),
+            "smoothing": layout.by_curve(np.exp(solution.log_smoothing)),
+        }
+        if gaussian:
+            return GaussianGamFit(**shared, unlog=unlog_for(prepared.response_node, at.residuals))
+        return GeneralisedGamFit(**shared, family=family, response_levels=response.levels)
+
+
+def _column_means(block: Block) -> Array:
+    assert block.codes is not None
+    return column_means(Design(len(block.codes), (block,)))
+
+
+def _warn_of_absent_means(encoder: AdditiveEncoder) -> None:
+    grouped = {*encoder.parametric.terms.variables}
+    grouped.update(node for smooth in encoder.smooths if smooth.term.random for node in smooth.term.variables)
+    names = {name for node in grouped for name in node.names()}
+    for smooth in encoder.smooths:
+        by = smooth.term.by
+        if by is not None and smooth.levels and smooth.centring is not None and not names.issuperset(by.names()):
+            warn(
+                f"Each curve of {smooth.term.call.text} is centred, so the groups are forced to share one mean. "
+                f"Add '{by.text}' to the formula to let their means differ.",
+                FormulaWarning,
+            )
+
+
+def _check(layout: Layout, rows: Observations, posterior: Posterior) -> Array | None:
+    """Warn of any doubts about the solution. Gives the directions in which separation leaves it unbounded."""
+    solution, result = posterior.solution, posterior.solution.result
+    assert result is not None
+    kept, at = solution.quadratic.kept, result.working
+    free = replace(solution.quadratic, kept=kept[solution.score.point.diagonal[kept] == 0])
+    if (separation := find_separation(rows, replace(result, solution=free))) is not None:
+        directions = np.nan_to_num(layout.conditioner.restore(posterior.turned(separation.directions)))
+        separation = replace(separation, columns=np.flatnonzero(directions.any(axis=1)))
+        warn_of_separation(separation, layout.encoder, replace(result.family, name="gam"), rows.count)
+        return directions
+    warn_of_doubts(result)
+    dropped = np.ones(rows.design.width, dtype=bool)
+    dropped[kept] = False
+    if repeated := [
+        c.label for c, place in zip(posterior.curves, posterior.places, strict=True) if dropped[place].any()
+    ]:
+        warn(
+            f"The straight-line part of {listing(repeated)} repeats an earlier term, and was left to that term. The "
+            "fit stands, but those terms cannot be read apart. Drop the repeat, or use ti() for a pure interaction.",
+            FitWarning,
+        )
+    if not result.family.fixed_dispersion and result.deviance <= 1e-24 * sum_of_squares(at.predictor, at.weights):
+        warn("The fit is exact to rounding error, so its standard errors and tests mean nothing.", FitWarning)
+    elif result.family.outcome == "binary" and result.deviance < 0.1 and (rows.response % 1 == 0).all():
+        warn("Complete separation: the smooths predict every row perfectly, so no error or test holds.", FitWarning)
+    elif not solution.converged:
+        warn("The search for the smoothing did not converge, so the edf and tests are not final. Lower k.", FitWarning)
+    elif not result.family.fixed_dispersion and rows.count - posterior.edf.sum() < min(2, rows.count / 4):
+        warn("The smooths all but pass through every row, so the errors are too small. Lower k.", FitWarning)
+    return None
+
+
+def _statistics(rows: Observations, response: Response, result: IrlsResult, posterior: Posterior) -> dict[str, float]:
+    """Those of mgcv's summary and logLik."""
+    family, mean, edf = result.family, result.working.mean, float(posterior.edf.sum())
+    # The null model has a mean even where the formula has no intercept.
+    constant = replace(rows, design=Design.from_columns([], rows.count, intercept=True))
+    statistics = glm_statistics(constant, response, result, edf)
+    if not family.fixed_dispersion and family.name != "gaussian":
+        # Fletcher's (2012) correction steadies Pearson's estimate when the data is sparse.
+        step = 1e-5 * np.minimum(mean, 1 - mean if family.outcome == "binary" else mean)
+        slope = np.log(family.variance(mean + step) / family.variance(mean - step)) / (2 * step)
+        statistics["dispersion"] /= 1 + max(-0.9, float(np.nanmean(slope * (rows.response - mean))))
+    if "log_lik" in statistics:
+        count = posterior.aic_edf(statistics["dispersion"]) + family.extra_parameters
+        statistics["aic"] = -2 * statistics["log_lik"] + 2 * count
+        statistics["bic"] = -2 * statistics["log_lik"] + math.log(rows.count) * count
+    root = 1.0 if rows.weights is None else np.sqrt(rows.weights)
+    total = np.var(root * (rows.response - np.average(rows.response, weights=rows.weights)))
+    unexplained = np.var(root * (rows.response - mean)) / total * (rows.count - 1) / statistics["df_resid"]
+    explained = 1 - statistics["deviance"] / np.float64(statistics["null_deviance"])
+    fit = {"adj_r_squared": 1 - unexplained, "deviance_explained": explained}
+    if (family.name, family.link_name) == ("gaussian", "identity"):
+        fit = {"r_squared": explained, **fit, "sigma": math.sqrt(statistics["dispersion"])}
+    return {name: float(value) for name, value in (fit | statistics | {"edf": edf}).items()}
