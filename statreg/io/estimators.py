@@ -16,6 +16,7 @@ _TRUSTED = (
     "sklearn.calibration._",
     "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
     "sklearn.gaussian_process.kernels.",
     "sklearn.metrics._dist_metrics.",
     "sklearn.model_selection._split.",

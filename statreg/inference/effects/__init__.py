@@ -1,0 +1,1 @@
+"""Marginal means, contrasts, slopes and curves: each is a weighted sum of predictions."""

@@ -1,0 +1,86 @@
+"""Effects as curves in bands, or as dots with limits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.errors import OptionError
+from statreg.plots.canvas import COLOURS, canvas
+from statreg.plots.lines import curve, dots_with_limits, legend, log_axis, reference_line, rows_size
+from statreg.plots.points import shortened
+
+MOST_PANELS = 16
+MOST_SERIES = len(COLOURS)
+
+
+def draw_effects(effects: Any, ax: Any) -> Any:
+    tidy, names = effects.tidy(), list(effects.labels.columns)
+    varying = [name for name in names if effects.labels[name].nunique(dropna=False) > 1]
+    along = next((name for name in effects.continuous if name in effects.compared and name in varying), None)
+    ratio = effects.kind == "contrasts" and "ratio" in effects.measure
+    reference = None if effects.kind == "means" else float(ratio)
+    if along is not None:
+        return _curves(effects, tidy, along, [name for name in varying if name != along], reference, ax)
+    series = [name for name in effects.by if name in varying][:1]
+    if effects.kind == "slopes":
+        series = [name for name in varying if name not in names[:2]][-1:]
+    if series and effects.labels[series[0]].nunique(dropna=False) > MOST_SERIES:
+        series = []
+    rows = [name for name in names if name not in series]
+    codes, labels = pd.factorize(np.array(effects.row_names(rows), dtype=object))
+    parts = _split(effects, series)
+    with canvas(ax, size=rows_size(len(labels) * max(1, len(parts) - 1))) as (figure, [axes]):
+        handles = []
+        for i, members in enumerate(parts.values()):
+            figures = np.full((3, len(labels)), np.nan)
+            figures[:, codes[members]] = tidy[["estimate", "conf_low", "conf_high"]].to_numpy()[members].T
+            nudge, line = 0.6 * ((i + 0.5) / len(parts) - 0.5), None if i else reference
+            handles.append(
+                dots_with_limits(axes, list(labels), *figures, reference=line, colour=COLOURS[i], nudge=nudge)
+            )
+        if series:
+            legend(axes, handles, list(parts), shortened(series[0]))
+        axes.set_xlabel(shortened(effects.measure))
+        if effects.kind == "means":
+            axes.set_ylabel(shortened(", ".join(rows)))
+        if ratio and (tidy["estimate"] > 0).any():
+            log_axis(axes)
+    return figure
+
+
+def _curves(effects: Any, tidy: pd.DataFrame, along: str, others: list[str], reference: float | None, ax: Any) -> Any:
+    """The first further label picks the colour, and the rest the panel. Slopes have units of their own, so panels."""
+    series = [name for name in others if effects.kind != "slopes" or name not in ("term", "contrast")][:1]
+    apart = [name for name in effects.labels.columns if name in others and name not in series]
+    panels, lines = _split(effects, apart), _split(effects, series)
+    if len(panels) > MOST_PANELS:
+        raise OptionError(
+            f"This plot needs {len(panels):,} panels; the limit is {MOST_PANELS}. Choose levels with at=."
+        )
+    terms = effects.row_names(["term", "contrast"]) if effects.kind == "slopes" else None
+    with canvas(ax, len(panels)) as (figure, all_axes):
+        for axes, (title, panel) in zip(all_axes, panels.items(), strict=True):
+            handles = []
+            for i, members in enumerate(lines.values()):
+                part = tidy.take(np.intersect1d(panel, members)).sort_values(along)
+                band = (part["conf_low"].to_numpy(), part["conf_high"].to_numpy()) if len(lines) <= MOST_SERIES else ()
+                x, y = part[along].to_numpy(), part["estimate"].to_numpy()
+                handles.append(curve(axes, x, y, *band, colour=COLOURS[i % len(COLOURS)]))
+            if reference is not None:
+                reference_line(axes, y=reference)
+            if series and len(lines) <= MOST_SERIES:
+                legend(axes, handles, list(lines), shortened(series[0]))
+            if tidy[along].dtype.kind == "M":
+                axes.tick_params(axis="x", labelrotation=30)
+            heading = title or (terms[0] if terms else "")
+            axes.set(xlabel=shortened(along), ylabel=shortened(effects.measure), title=shortened(heading))
+    return figure
+
+
+def _split(effects: Any, columns: list[str]) -> dict[str, Any]:
+    names = effects.row_names(columns)
+    if len(columns) == 1:
+        names = [name.removeprefix(f"{columns[0]}=") for name in names] if columns[0] not in effects.by[1:] else names
+    codes, distinct = pd.factorize(np.array(names, dtype=object))
+    return {name: np.flatnonzero(codes == i) for i, name in enumerate(distinct)}

@@ -1,0 +1,261 @@
+"""Estimated marginal means (Searle, Speed and Milliken, 1980), and curves, which are means along a number."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array
+from statreg.core.errors import OptionError, listing
+from statreg.core.numbers import format_number
+from statreg.core.options import one_of, proportion, public, whole_number
+from statreg.core.protocols import IdentityLink
+from statreg.formula.values import as_numbers
+from statreg.inference.effects.predictors import Axis, Predictors, crossing
+from statreg.inference.effects.result import Effects, free_name, is_identity, with_categories
+from statreg.inference.effects.sums import Groups, Model, Sums, effects_fit, is_linear, link_for, refuse_too_many
+from statreg.inference.effects.uncertainty import measure
+from statreg.tables.frames import label_text
+
+MOST_GRID_ROWS = 2_000_000
+_WEIGHTS = {
+    "equal": "with equal weights",
+    "proportional": "in proportion to their rows",
+    "cells": "by their cells' rows",
+}
+
+
+@public
+def emmeans(
+    fit: Any,
+    specs: str | Sequence[str] | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    weights: str = "equal",
+    scale: str = "response",
+    level: float = 0.95,
+    df: float | None = None,
+    draws: int | None = None,
+    seed: int | None = 0,
+    n_jobs: Any = 1,
+) -> Effects:
+    """The model's mean at each level of `specs`, within each level of `by`, as R's `emmeans` gives it.
+
+    Other numbers are held at their means, and other factors averaged over with `weights`: "equal", "proportional"
+    or "cells". `at` gives any predictor values of your own. `scale` is "response", "link", or "original" to undo a
+    log on the left side. `df` replaces the fit's degrees of freedom, and `draws` asks for bootstrap limits.
+    """
+    fit = effects_fit(fit, "emmeans()")
+    predictors = Predictors(fit, "emmeans()")
+    if isinstance(specs, str) and "|" in specs and specs not in predictors.names and by is None:
+        specs, by = specs.split("|", 1)
+    names = [name for name in predictors.listed(specs, "specs") if name != "1" or name in predictors.names]
+    grid = _Grid.of(predictors, names, predictors.listed(by, "by"), predictors.chosen(at), weights)
+    result = grid.means(fit, scale, level, {"draws": draws, "seed": seed, "n_jobs": n_jobs})
+    if df is not None and not (isinstance(df, int | float) and df > 0):
+        raise OptionError(f"df must be a positive number, or math.inf for the normal distribution; not {df!r}.")
+    return replace(result, quantities=replace(result.quantities, df=df)).announced()
+
+
+@public
+def curve(
+    fit: Any,
+    x: str | Sequence[str],
+    *,
+    by: str | Sequence[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    points: int = 100,
+    weights: str = "proportional",
+    scale: str = "response",
+    level: float = 0.95,
+    draws: int | None = None,
+    seed: int | None = 0,
+    n_jobs: Any = 1,
+) -> Effects:
+    """Predictions with a confidence band at `points` values over the range of `x`, or at a factor's levels.
+
+    A second name in `x`, or `by`, gives a curve for each of its levels, or for its 10th, 50th and 90th percentiles.
+    The other options are those of `emmeans`, but other factors count in proportion to their rows.
+    """
+    fit = effects_fit(fit, "curve()")
+    predictors = Predictors(fit, "curve()")
+    names, chosen = predictors.listed(x, "x") + predictors.listed(by, "by"), predictors.chosen(at)
+    if not names:
+        raise OptionError(f"curve() needs a predictor: one of {listing(predictors.names, 12)}.")
+    count = whole_number("points", points, 2, 10_000)
+    for i, name in enumerate(names):
+        if predictors.column_of(name) == name and name not in chosen and not predictors.is_factor(name):
+            values = predictors.numbers(name)
+            if len(predictors.axis(name, {})) != 2 or len(np.unique(values)) > 2:
+                deciles = np.quantile(values, [0.1, 0.5, 0.9], method="nearest") if i else None
+                spread = np.linspace(values.min(), values.max(), count) if deciles is None else np.unique(deciles)
+                chosen[name] = Axis.of(name, predictors.from_numbers(name, spread), continuous=True)
+    grid = _Grid.of(predictors, names[:1], names[1:], chosen, weights)
+    result = grid.means(fit, scale, level, {"draws": draws, "seed": seed, "n_jobs": n_jobs})
+    return replace(result, title=f"Predicted {result.measure}").announced()
+
+
+@dataclass(frozen=True, eq=False)
+class _Grid:
+    """A mean for each combination of the `shown` axes, of which the first `compared` are the user's specs."""
+
+    predictors: Predictors
+    shown: list[Axis]
+    compared: int
+    others: list[Axis]
+    weights: str
+    mean_offset: bool
+
+    @classmethod
+    def of(
+        cls, predictors: Predictors, specs: list[str], by: list[str], at: Mapping[str, Axis], weights: str
+    ) -> "_Grid":
+        one_of("weights", weights, _WEIGHTS)
+        specs = [name for name in dict.fromkeys(specs) if name not in by]
+        shown = [predictors.axis(name, at, shown=True) for name in dict.fromkeys([*specs, *by])]
+        if len(columns := {axis.column for axis in shown}) < len(shown):
+            raise OptionError(f"{listing([*specs, *by])} name one column twice.")
+        others = [predictors.axis(name, at) for name in predictors.names if name not in columns]
+        offsets = predictors.encoder.terms.offsets
+        given = any(name in columns or name in at for offset in offsets for name in offset.names())
+        mean_offset = bool(offsets) and not given and is_linear(predictors.parts[0])
+        return cls(predictors, shown, len(specs), others, weights, mean_offset)
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.shown))
+
+    def means(self, fit: Any, scale: str, level: float, resampling: dict[str, Any]) -> Effects:
+        link = link_for(fit, scale, mean=False)
+        refuse_too_many(fit, self.size)
+        frame, groups = self._rows(is_linear(fit))
+        quantities = measure(fit, lambda part: _average(part, frame, groups, self.mean_offset), **resampling)
+        if getattr(self.predictors.parts[0], "absorbed", ()):
+            quantities = replace(quantities, unknown=np.ones_like(quantities.unknown))
+        names = [free_name(axis.name) for axis in self.shown]
+        columns = zip(names, self.shown, crossing(self.shown), strict=True)
+        labels = pd.DataFrame({name: axis.labels.array.take(rows) for name, axis, rows in columns}, range(self.size))
+        response = response_name(fit, scale)
+        return Effects(
+            kind="means",
+            title=f"Marginal means of {response}",
+            measure=response,
+            labels=with_categories(fit, labels, len(quantities.units)),
+            compared=tuple(names[: self.compared]),
+            quantities=quantities,
+            level=proportion("level", level),
+            link=link,
+            continuous=tuple(name for name, axis in zip(names, self.shown, strict=True) if axis.continuous),
+            notes=self._notes(scale),
+        )
+
+    def _components(self, additive: bool) -> list[list[Axis]]:
+        """Sets of averaged axes that share no term. A linear predictor is a sum over them, so none need be crossed."""
+        averaged = {axis.column: axis for axis in self.others if len(axis) > 1}
+        sets = [set(averaged)] if not additive else [{column} for column in averaged]
+        for term in self.predictors.linked if additive else ():
+            if touched := [columns for columns in sets if columns & term]:
+                sets = [columns for columns in sets if not columns & term] + [set().union(*touched)]
+        return [[axis for column, axis in averaged.items() if column in columns] for columns in sets] or [[]]
+
+    def _rows(self, additive: bool) -> tuple[pd.DataFrame, Groups]:
+        """Each component varies in turn, with the others at their first values, which are then taken out again."""
+        components = self._components(additive)
+        total = self.size * sum(math.prod(map(len, axes)) for axes in components)
+        if total > MOST_GRID_ROWS:
+            raise OptionError(
+                f"Averaging needs a grid of {total:,} rows; the limit is {MOST_GRID_ROWS:,}. Fix some of "
+                f"{listing(axis.name for axes in components for axis in axes)} with at=."
+            )
+        axes = [*self.shown, *self.others]
+        positions: dict[str, list[Array]] = {axis.column: [] for axis in axes}
+        weights = []
+        for i, component in enumerate(components):
+            varied = [*self.shown, *component]
+            shares = self._shares(component)
+            if i:
+                shares[0] -= 1
+            weights.append(shares.ravel())
+            crossed = dict(zip((axis.column for axis in varied), crossing(varied), strict=True))
+            for column, parts in positions.items():
+                parts.append(crossed.get(column, np.zeros(shares.size, dtype=np.intp)))
+        frame = {axis.column: axis.values.array.take(np.concatenate(positions[axis.column])) for axis in axes}
+        codes = np.tile(np.arange(self.size), total // self.size)
+        return pd.DataFrame(frame, range(total)), Groups(codes, self.size, np.concatenate(weights))
+
+    def _shares(self, component: list[Axis]) -> Array:
+        """The weight of each of the component's cells (rows) in each mean (columns)."""
+        axes = [*self.shown, *component]
+        counts = np.ones([len(axis) for axis in axes])
+        counted = [axis for axis in (axes if self.weights == "cells" else component) if not axis.continuous]
+        if self.weights != "equal" and component and counted:
+            positions = np.array([self.predictors.positions(axis) for axis in counted])
+            inside = (positions >= 0).all(axis=0)
+            cells = np.ravel_multi_index(tuple(positions[:, inside]), [len(axis) for axis in counted])
+            shape = [len(axis) if axis in counted else 1 for axis in axes]
+            counts *= np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+        counts = counts.ravel(order="F").reshape(-1, self.size)
+        return np.asarray(counts / counts.sum(axis=0))
+
+    def _notes(self, scale: str) -> tuple[str, ...]:
+        notes = []
+        others = [axis for axis in self.others if not self.mean_offset or axis.column in self.predictors.modelled]
+        if averaged := [axis.name for axis in others if len(axis) > 1]:
+            notes.append(f"Averaged over {_joined(averaged)} {_WEIGHTS[self.weights]}.")
+        if held := [f"{axis.name} = {_shown(axis.labels.iloc[0])}" for axis in others if len(axis) == 1]:
+            notes.append(f"Held at {_joined(held)}.")
+        if self.mean_offset:
+            notes.append("The offset is held at its mean; give its columns in at= for a rate.")
+        specs = {axis.column for axis in self.shown[: self.compared]}
+        partners = {column for term in self.predictors.linked if term & specs for column in term}
+        if hidden := [axis.name for axis in self.others if axis.column in partners and len(axis) > 1]:
+            notes.append(f"These means average over an interaction with {_joined(hidden)}; by= shows it.")
+        if scale == "original":
+            notes.append("Back-transformed from logs, so these are geometric means.")
+        return tuple(notes)
+
+
+def response_name(fit: Any, scale: str) -> str:
+    response, part = fit.encoder.terms.response, getattr(fit, "fits", (fit,))[0]
+    if scale == "original":
+        return str(response.children[0].label if len(response.names()) > 1 else response.names()[0])
+    if scale == "link" and not is_identity(part.link):
+        return f"{response.label} (link scale)"
+    levels = getattr(part, "response_levels", None)
+    event = f"{response.label} = {levels[1]}" if fit.outcome == "binary" and levels else response.label
+    return f"P({event})" if fit.outcome in ("binary", "categories") else str(event)
+
+
+def _average(fit: Any, frame: pd.DataFrame, groups: Groups, mean_offset: bool) -> Sums:
+    """Absorbed effects enter at their mean over the rows used, and so with `mean_offset` does the offset."""
+    model, shift, training = Model(fit, IdentityLink()), 0.0, fit.training
+    if getattr(fit, "absorbed", ()):
+        rows = fit.rows("Marginal means with absorbed effects").frame
+        own = fit.encoder.encode(rows).offset
+        absorbed = fit.encode(rows).offset - (0.0 if own is None else own)
+        finite = np.flatnonzero(np.isfinite(absorbed))
+        first, shift = training.positions[finite[0]], absorbed[finite].mean() - absorbed[finite[0]]
+    elif training is not None:
+        first = training.positions[0]
+    if training is not None:
+        # Columns that only the model's own encoding reads, such as its groups.
+        further = [name for name in fit.encoder.memory.columns if name not in frame and name in training.data]
+        frame = frame.assign(**{name: training.data[name].array.take(np.full(len(frame), first)) for name in further})
+    if mean_offset:
+        used = fit.encoder.scope(fit.rows("The mean offset").frame)
+        shift += sum(np.nanmean(as_numbers(used.column(offset))) for offset in fit.encoder.terms.offsets)
+        shift -= groups.totals(fit.encoder.encode(frame).offset)
+    sums = model.sums(model.predict(frame), groups)
+    return replace(sums, values=sums.values + shift)
+
+
+def _shown(value: Any) -> str:
+    return format_number(value) if isinstance(value, float) and value != round(value, 3) else label_text(value)
+
+
+def _joined(items: list[str], most: int = 8) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

@@ -1,0 +1,313 @@
+"""Average slopes: how the prediction changes with a predictor, averaged over the rows used."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array, Rows
+from statreg.core.errors import DataError, OptionError, did_you_mean, listing
+from statreg.core.options import proportion, public
+from statreg.formula.columns import factor_from_series, from_series
+from statreg.formula.values import as_numbers, label
+from statreg.inference.effects.derivative import FIRST_STEP, WIDE_STEP, refine
+from statreg.inference.effects.means import response_name
+from statreg.inference.effects.predictors import Axis, Predictors, crossing
+from statreg.inference.effects.result import Effects, free_name, is_identity, with_categories
+from statreg.inference.effects.sums import Groups, Model, Predicted, Sums, effects_fit, link_for, refuse_too_many
+from statreg.inference.effects.uncertainty import measure
+from statreg.tables.frames import label_text
+
+# Rows × the values that they are predicted at.
+MOST_PREDICTIONS = 2_000_000_000
+
+
+@public
+def slopes(
+    fit: Any,
+    x: str | Sequence[str] | None = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    scale: str = "response",
+    level: float = 0.95,
+    draws: int | None = None,
+    seed: int | None = 0,
+    n_jobs: Any = 1,
+) -> Effects:
+    """The change in the prediction for a unit of `x`, averaged over the rows used. By default, for each predictor.
+
+    A factor gives each level's average difference from the first. `by` averages within groups of rows, and `at`
+    first sets predictors to each of your values in every row. `scale` is "response", "link", or "original" to undo
+    a log on the left side. `draws` asks for bootstrap limits.
+    """
+    fit = effects_fit(fit, "slopes()")
+    predictors = Predictors(fit, "slopes()")
+    rows = predictors.parts[0].rows("slopes()")
+    names = list(dict.fromkeys(predictors.listed(x, "x"))) if x is not None else predictors.modelled
+    if not names:
+        raise OptionError("This model has no predictors, so it has no slopes.")
+    chosen, by_names = predictors.chosen(at), predictors.listed(by, "by")
+    columns = (name if name in rows.data.columns else _by_column(predictors, name) for name in by_names)
+    grouping = _Grouping.of(predictors, [name for name in dict.fromkeys(columns) if name not in chosen])
+    targets, settings = [_Target.of(predictors, name, chosen) for name in names], list(chosen.values())
+    count = math.prod(map(len, settings)) * sum(len(target.contrasts) for target in targets)
+    refuse_too_many(fit, count * len(grouping.labels))
+    if count * fit.nobs > MOST_PREDICTIONS:
+        raise OptionError(f"That needs {count:,} predictions for each of {fit.nobs:,} rows. Ask for fewer values.")
+    link, stepwise = link_for(fit, scale), set[str]()
+
+    def compute(part: Any) -> Sums:
+        model, sums = Model(part, link_for(part, scale)), []
+        frame, groups = _model_rows(part), grouping.groups(part.training.frame)
+        for setting in zip(*crossing(settings), strict=True) if settings else [()]:
+            changes = {axis.column: _repeated(axis, i, len(frame)) for axis, i in zip(settings, setting, strict=True)}
+            averager = _Averager(model, frame.assign(**changes), groups, predictors, stepwise)
+            sums += [one for target in targets for one in averager.effects(target)]
+        # Each of these runs through the categories, if any, and within them through the groups.
+        order = np.arange(sum(len(one.values) for one in sums))
+        order = order.reshape(math.prod(map(len, settings)), count // math.prod(map(len, settings)), -1, groups.count)
+        return Sums.stack(sums)[order.transpose(2, 1, 3, 0).ravel()]
+
+    quantities = measure(fit, compute, draws=draws, seed=seed, n_jobs=n_jobs)
+    labels, units = _labels(targets, settings, grouping)
+    absorbed = bool(getattr(predictors.parts[0], "absorbed", ())) and not is_identity(link)
+    total, response = len(quantities.units), response_name(fit, scale)
+    notes = [f"Averaged over the {fit.nobs:,} rows used{', within each group' if grouping.columns else ''}."]
+    if stepwise:
+        notes.append(f"The model moves in steps of {listing(sorted(stepwise))}: slopes span ±{WIDE_STEP} SD.")
+    return Effects(
+        kind="slopes",
+        title=f"Average effects on {response}",
+        measure=f"change in {response}",
+        labels=with_categories(fit, labels, total),
+        compared=tuple(labels.columns[2:]),
+        quantities=replace(quantities, units=np.resize(units, total), unknown=np.full(total, absorbed)),
+        level=proportion("level", level),
+        continuous=tuple(name for name, axis in zip(labels.columns[2:], settings, strict=False) if axis.continuous),
+        notes=tuple(notes),
+    ).announced()
+
+
+def _by_column(predictors: Predictors, name: str) -> str:
+    if "(" not in name:
+        hint = did_you_mean(name, predictors.parts[0].training.data.columns)
+        raise OptionError(f"by names '{name}', which is not a column of the data.{hint}")
+    return predictors.column_of(name)
+
+
+@dataclass(frozen=True, eq=False)
+class _Target:
+    """A factor has `levels`, with the reference first. A number has its `spread` and `size`."""
+
+    column: str
+    levels: Axis | None = None
+    spread: float = 1.0
+    size: float = 1.0
+
+    @classmethod
+    def of(cls, predictors: Predictors, name: str, at: Mapping[str, Axis]) -> "_Target":
+        column = predictors.column_of(name)
+        levels = predictors.levels(column) if predictors.is_factor(column) else predictors.steps(column)
+        if levels is None and name != column:
+            raise OptionError(f"'{column}' enters the model in other ways than '{name}'. Compare values by emmeans.")
+        if levels is None:
+            values = predictors.numbers(column)
+            size = float(max(abs(values.min()), abs(values.max()))) or 1.0
+            return cls(column, None, float(values.std()) or size, size)
+        if len(levels) < 2:
+            raise DataError(f"'{column}' has one level in the rows used, so it has no effect to estimate.")
+        codings = [predictors.encoder.codings.get(node.text) for node in predictors.readers(column)]
+        base = getattr(getattr(codings[0], "contrast", None), "base", None)
+        order = np.argsort([label(value) != base for value in levels.labels.tolist()], kind="stable")
+        return cls(column, replace(levels, values=levels.values.take(order), labels=levels.labels.take(order)))
+
+    @property
+    def contrasts(self) -> list[str]:
+        if self.levels is None:
+            return ["slope"]
+        first, *others = map(label_text, self.levels.labels.tolist())
+        return [f"{other} - {first}" for other in others]
+
+
+@dataclass(frozen=True, eq=False)
+class _Grouping:
+    """The combinations of the `by` columns that occur, with the first varying fastest. A gap is a group too."""
+
+    columns: list[str]
+    labels: pd.DataFrame
+
+    @classmethod
+    def of(cls, predictors: Predictors, columns: list[str]) -> "_Grouping":
+        if not columns:
+            return cls(columns, pd.DataFrame(index=range(1)))
+        distinct = pd.DataFrame({name: predictors.series(name).array for name in columns}).drop_duplicates()
+        order = np.lexsort([factor_from_series(distinct[name]).codes.astype(np.uint32) for name in columns])
+        return cls(columns, distinct.take(order).reset_index(drop=True))
+
+    def groups(self, frame: pd.DataFrame) -> Groups:
+        codes, own = np.zeros(len(frame), dtype=np.intp), np.zeros(len(self.labels), dtype=np.intp)
+        for name in self.columns:
+            known = factor_from_series(self.labels[name])
+            width = len(known.levels) + 1
+            cells, own = np.unique(own * width + known.codes + 1, return_inverse=True)
+            codes = np.searchsorted(
+                cells, codes * width + factor_from_series(frame[name]).recoded(known.levels).codes + 1
+            )
+        return Groups(np.argsort(own)[codes], len(self.labels), np.ones(len(frame)))
+
+
+def _labels(targets: list[_Target], settings: list[Axis], grouping: _Grouping) -> tuple[pd.DataFrame, Array]:
+    """The `at` values vary fastest, then the groups, then the terms."""
+    terms = [(target.column, contrast, target.size) for target in targets for contrast in target.contrasts]
+    shape = len(terms), len(grouping.labels), math.prod(map(len, settings))
+    term, group, setting = np.indices(shape).reshape(3, -1)
+    names, contrasts, units = (np.array(column)[term] for column in zip(*terms, strict=True))
+    labels: dict[str, Any] = {"term": names, "contrast": contrasts}
+    for axis, positions in zip(settings, crossing(settings), strict=True):
+        labels[free_name(axis.name, labels)] = axis.labels.array.take(positions[setting])
+    for name in grouping.columns:
+        labels[free_name(name, labels)] = Axis.of(name, grouping.labels[name]).labels.array.take(group)
+    return pd.DataFrame(labels), units
+
+
+def _model_rows(fit: Any) -> pd.DataFrame:
+    """The columns that the model reads, with text as categories so that it is not coded again at each prediction."""
+    frame, kinds = fit.rows("slopes()").frame, fit.encoder.memory.columns
+    text = [name for name, kind in kinds.items() if kind == "text" and name in frame and len(frame) > 5000]
+    return frame.assign(**{name: frame[name].astype("category") for name in text})
+
+
+def _repeated(axis: Axis, position: int, rows: int) -> Any:
+    one = axis.values.iloc[[position]]
+    return (one.astype("category") if one.dtype == "str" else one).array.take(np.zeros(rows, dtype=np.intp))
+
+
+@dataclass(eq=False)
+class _Averager:
+    """Average effects over one table of rows. Columns in whose steps the model moves are added to `stepwise`."""
+
+    model: Model
+    frame: pd.DataFrame
+    groups: Groups
+    predictors: Predictors
+    stepwise: set[str]
+
+    @cached_property
+    def here(self) -> Predicted:
+        return self.model.predict(self.frame)
+
+    def _means(self, counts: Array | None = None) -> Groups:
+        """Rows that the model cannot predict as they stand, such as those before a lag, do not count."""
+        known = ~np.isnan(self.here.values.reshape(len(self.frame), -1)).any(axis=1)
+        known = known if counts is None else known & counts
+        sizes = self.groups.totals(known)
+        weights = known / np.maximum(sizes, 1)[self.groups.codes]
+        # A group with no row left has no mean.
+        weights[(sizes == 0)[self.groups.codes]] = np.nan
+        return replace(self.groups, weights=weights)
+
+    @cached_property
+    def means(self) -> Groups:
+        return self._means()
+
+    def _with(self, column: str, values: Any, rows: Rows = slice(None)) -> Predicted:
+        return self.model.predict(self.frame.iloc[rows].assign(**{column: values}))
+
+    def effects(self, target: _Target) -> list[Sums]:
+        column, levels = target.column, target.levels
+        alone = self.model.linear and all(term == {column} for term in self.predictors.linked if column in term)
+        if levels is None:
+            plain = alone and [node.label for node in self.predictors.readers(column)] == [column]
+            own = self.model.fit.estimates.terms.get(column, ()) if plain else ()
+            return [self._coefficient_slope(own[0]) if len(own) == 1 else self._secant_slope(target)]
+        if alone and not any(getattr(node, "function", "") in _ACROSS_ROWS for node in self._nodes(column)):
+            return self._shifted_levels(levels)
+        rows = len(self.frame)
+        first, *others = (
+            self.model.sums(self._with(column, _repeated(levels, i, rows)), self.means) for i in range(len(levels))
+        )
+        return [other - first for other in others]
+
+    def _nodes(self, column: str) -> list[Any]:
+        return [node for reader in self.predictors.readers(column) for node in reader.walk()]
+
+    @cached_property
+    def _rates(self) -> tuple[Array, Array]:
+        """Each group's mean rate of the inverse link, and its gradient."""
+        link, here, means = self.model.link, self.here, self.means
+        assert here.design is not None
+        if is_identity(link):
+            return np.ones(means.count), np.zeros((means.count, here.design.width))
+        values = here.values
+        if hasattr(link, "inverse_deriv2"):
+            bend = link.inverse_deriv2(values)
+        else:
+            bend = (link.inverse_deriv(values + 1e-5) - link.inverse_deriv(values - 1e-5)) / 2e-5
+        return means.totals(link.inverse_deriv(values)), means.design_totals(here.design, bend)
+
+    def _coefficient_slope(self, position: int) -> Sums:
+        """A column that is one term and no more: every such slope comes from the same pass over the rows."""
+        coefficient, (rates, bends) = self.model.fit.estimates.solution[position], self._rates
+        gradients = coefficient * bends
+        gradients[:, position] += rates
+        return Sums(coefficient * rates, gradients)
+
+    def _shifted_levels(self, levels: Axis) -> list[Sums]:
+        """A factor in no interaction moves every row's linear predictor alike, so the rows are encoded once."""
+        row = int(np.argmax(np.isfinite(self.here.values)))
+        each = self._with(levels.column, levels.values.array, np.full(len(levels), row))
+        assert each.design is not None
+        dense, count = each.design.dense(), self.groups.count
+        shifts, moves = each.values[1:] - each.values[0], dense[1:] - dense[0]
+        if is_identity(self.model.link):
+            return [Sums(np.full(count, s), np.tile(move, (count, 1))) for s, move in zip(shifts, moves, strict=True)]
+        base = self._with(levels.column, _repeated(levels, 0, len(self.frame)))
+        first, effects = self.model.sums(base, self.means), []
+        for shift, move in zip(shifts, moves, strict=True):
+            shifted = replace(base, values=base.values + shift)
+            sums, rates = self.model.sums(shifted, self.means), self.model.link.inverse_deriv(shifted.values)
+            totals = self.means.totals(rates)
+            effects.append(Sums(sums.values, sums.gradients + np.outer(totals, move)) - first)
+        return effects
+
+    def _secant_slope(self, target: _Target) -> Sums:
+        column = target.column
+        x = as_numbers(from_series(self.frame[column]))
+
+        def moved(values: Array, rows: Rows = slice(None)) -> Predicted:
+            return self._with(column, self.predictors.from_numbers(column, values), rows)
+
+        step = max(FIRST_STEP * target.spread, 1e-11 * target.size)
+        dates = self.predictors.encoder.memory.columns[column] == "dates"
+        if dates:
+            # A date is held to the millisecond.
+            step = math.ceil(step * 86_400_000) / 86_400_000
+        low, high, undefined = x - step, x + step, np.zeros(len(x), dtype=bool)
+        below, above, secants = moved(low), moved(high), None
+        if not hasattr(self.model.fit, "estimates") and np.mean(below.values == above.values) > 0.5:
+            seen, wide = self.predictors.numbers(column), WIDE_STEP * target.spread
+            low, high = np.maximum(x - wide, np.minimum(x, seen.min())), np.minimum(x + wide, np.maximum(x, seen.max()))
+            low, high = np.where(high > low, low, x - step), np.where(high > low, high, x + step)
+            below, above = moved(low), moved(high)
+            if (below.values != above.values).any():
+                self.stepwise.add(column)
+        elif not any(getattr(node, "function", "") in _ACROSS_ROWS for node in self._nodes(column)):
+            ends = below.values, self.here.values, above.values
+            secants = refine(lambda rows, values: moved(values, rows).values, x, step, *ends)
+        if secants is not None:
+            undefined = secants.undefined
+            low, high = np.where(undefined, x, secants.low), np.where(undefined, x, secants.high)
+            below, above = moved(low), moved(high)
+        means = self._means(~np.isnan(x)) if np.isnan(x).any() else self.means
+        per_unit = replace(means, weights=np.where(means.weights == 0, 0.0, means.weights / (high - low)))
+        per_unit.weights[undefined] = np.nan
+        return self.model.differences(above, below, per_unit)
+
+
+# These read other rows, so a row cannot be moved or predicted alone.
+_ACROSS_ROWS = ("lag", "lead", "diff")

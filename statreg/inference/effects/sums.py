@@ -1,0 +1,183 @@
+"""Weighted sums of a model's predictions, with their gradients in its coefficients."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array
+from statreg.core.design import Design
+from statreg.core.errors import OptionError, UnsupportedError, recording
+from statreg.core.options import one_of
+from statreg.core.protocols import IdentityLink, Link, require_fit, require_parametric
+from statreg.solvers.crossprod import transposed_times
+
+# Quantities × coefficients: 400 MB of gradients.
+MOST_GRADIENTS = 50_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """`gradients` has a row for each value, and no columns for a model without a covariance.
+
+    Aliased coefficients count as zero, so a value means nothing until its gradient is found estimable. A difference
+    may be estimable when its parts are not.
+    """
+
+    values: Array
+    gradients: Array
+
+    def __getitem__(self, rows: Array | slice) -> "Sums":
+        return Sums(self.values[rows], self.gradients[rows])
+
+    def __sub__(self, other: "Sums") -> "Sums":
+        return Sums(self.values - other.values, self.gradients - other.gradients)
+
+    @staticmethod
+    def stack(parts: Sequence["Sums"]) -> "Sums":
+        return Sums(np.concatenate([p.values for p in parts]), np.concatenate([p.gradients for p in parts]))
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The sum that each row goes into, and its weight there."""
+
+    codes: Array
+    count: int
+    weights: Array
+
+    @cached_property
+    def _idle(self) -> Array:
+        return np.flatnonzero(self.weights == 0)
+
+    def _weighted(self, values: Array) -> Array:
+        """Rows of zero weight are left out, even if they have no prediction."""
+        weighted: Array = values * self.weights
+        weighted[self._idle] = 0
+        return weighted
+
+    def totals(self, values: Array) -> Array:
+        """For a matrix, the totals of each column in turn."""
+        if values.ndim == 2:
+            return np.concatenate([self.totals(column) for column in values.T])
+        weighted = self._weighted(values)
+        return np.array([weighted.sum()]) if self.count == 1 else np.bincount(self.codes, weighted, self.count)
+
+    def design_totals(self, design: Design, scale: Array) -> Array:
+        """A row for each group, without expanding any factor."""
+        scale = self._weighted(scale)
+        if self.count == 1:
+            return transposed_times(design, scale)[None]
+        totals = np.zeros((self.count, design.block_width))
+        for block in design.blocks:
+            entries = scale if block.values is None else scale * (block.values - block.shift)
+            if block.codes is None:
+                totals[:, block.columns[0]] = np.bincount(self.codes, entries, self.count)
+            else:
+                cells = np.multiply(block.codes, self.count, dtype=np.intp) + self.codes
+                by_cell = np.bincount(cells, entries, block.cells * self.count).reshape(block.cells, self.count)
+                totals[:, block.columns] = block.to_columns(by_cell).T
+        return totals if design.mix is None else totals @ design.mix
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """`values` is the linear predictor where there is a `design`, and else the predictions from `frame`."""
+
+    frame: pd.DataFrame
+    values: Array
+    design: Design | None = None
+
+
+def effects_fit(fit: Any, tool: str) -> Any:
+    """The model whose effects are wanted: for a selection, the one it chose."""
+    chosen = getattr(require_fit(fit, tool), "chosen", fit)
+    return require_parametric(fit, tool) if hasattr(chosen, "estimates") else chosen
+
+
+def is_linear(fit: Any) -> bool:
+    """Whether predictions are a link of design × coefficients."""
+    return hasattr(fit, "estimates") and fit.outcome != "categories"
+
+
+def link_for(fit: Any, scale: str, *, mean: bool = True) -> Link:
+    one_of("scale", scale, ["response", "link", "original"])
+    fit = getattr(fit, "fits", (fit,))[0]
+    if not is_linear(fit):
+        if scale != "response":
+            raise UnsupportedError(f'This model ({fit.title}) has effects only with scale="response".')
+        return IdentityLink()
+    link: Link = IdentityLink() if scale == "link" else fit.link if scale == "response" else fit.unlogging(mean=mean)
+    return link
+
+
+def refuse_too_many(fit: Any, count: int) -> None:
+    most = min(MOST_GRADIENTS // max(len(fit.estimates.names), 1), 10**6) if hasattr(fit, "estimates") else 10**6
+    if count > most:
+        raise OptionError(f"That asks for {count:,} estimates; the limit is {most:,}. Choose fewer levels with at=.")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """One fit as effects see it. With a prediction for each category, the sums repeat for each in turn."""
+
+    fit: Any
+    link: Link
+
+    @cached_property
+    def linear(self) -> bool:
+        return is_linear(self.fit)
+
+    def predict(self, frame: pd.DataFrame) -> Predicted:
+        with recording(quiet=True):
+            if not self.linear:
+                return Predicted(frame, np.asarray(self.fit.predict_values(frame), dtype=float))
+            rows = self.fit.encode(frame)
+        predictor = rows.design.times(self.fit.estimates.solution)
+        if rows.offset is not None:
+            predictor += rows.offset
+        predictor[~rows.complete] = np.nan
+        return Predicted(frame, predictor, rows.design)
+
+    def sums(self, predicted: Predicted, groups: Groups) -> Sums:
+        if predicted.design is not None:
+            return Sums(groups.totals(self.link.inverse(predicted.values)), self._gradients(predicted, groups))
+        values = groups.totals(predicted.values)
+        if not hasattr(self.fit, "estimates"):
+            return Sums(values, np.empty((len(values), 0)))
+        frame = predicted.frame
+        return Sums(values, self._numeric_gradients(lambda fit: groups.totals(fit.predict_values(frame, lenient=True))))
+
+    def differences(self, above: Predicted, below: Predicted, groups: Groups) -> Sums:
+        """Predictions that nearly agree are subtracted row by row, before any sum can swallow the difference."""
+        gaps = groups.totals(self.link.inverse(above.values) - self.link.inverse(below.values))
+        if above.design is None:
+            return Sums(gaps, (self.sums(above, groups) - self.sums(below, groups)).gradients)
+        return Sums(gaps, self._gradients(above, groups) - self._gradients(below, groups))
+
+    def _gradients(self, predicted: Predicted, groups: Groups) -> Array:
+        assert predicted.design is not None
+        return groups.design_totals(predicted.design, self.link.inverse_deriv(predicted.values))
+
+    def _numeric_gradients(self, compute: Callable[[Any], Array]) -> Array:
+        estimates = self.fit.estimates
+        covariance, size = estimates.covariance, len(estimates.values)
+        kept = np.flatnonzero(~np.isnan(estimates.values))
+        errors = covariance.std_errors[kept]
+        correlation = np.nan_to_num(covariance.matrix[np.ix_(kept, kept)] / np.outer(errors, errors))
+        # A small part of each error given the other coefficients moves predictions a little, in any units.
+        steps = np.full(size, 1e-6)
+        steps[kept] = 1e-3 * errors / np.sqrt(np.maximum(np.linalg.pinv(correlation, hermitian=True).diagonal(), 1))
+        steps = np.where(
+            np.isfinite(steps) & (steps > 0), np.minimum(steps, 1e-3 * (np.abs(estimates.solution) + 1)), 1e-6
+        )
+
+        def moved(j: int, step: float) -> Array:
+            values = estimates.values.copy()
+            values[j] = estimates.solution[j] + step
+            return compute(replace(self.fit, estimates=replace(estimates, values=values)))
+
+        return np.array([(moved(j, step) - moved(j, -step)) / (2 * step) for j, step in enumerate(steps)]).T
