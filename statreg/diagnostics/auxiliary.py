@@ -17,7 +17,10 @@ class Gain:
     df: int
     unexplained: float
     df_resid: int
-    fitted: Array
+
+    @property
+    def f_ratio(self) -> float:
+        return float(np.float64(self.explained) * self.df_resid / (self.unexplained * self.df))
 
 
 def gain(first: Design, further: Design, response: Array, weights: Array | None = None) -> Gain:
@@ -25,7 +28,7 @@ def gain(first: Design, further: Design, response: Array, weights: Array | None 
     solution = least_squares(design, response, weights)
     effects, fitted = solution.effects[solution.kept >= first.width], solution.predict(design)
     unexplained = sum_of_squares(response - fitted, weights)
-    return Gain(sum_of_squares(effects), len(effects), unexplained, design.rows - solution.rank, fitted)
+    return Gain(sum_of_squares(effects), len(effects), unexplained, design.rows - solution.rank)
 
 
 def constant(rows: int) -> Design:

@@ -8,6 +8,7 @@ import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.errors import UnsupportedError
+from statreg.core.proportions import wilson_limits
 from statreg.diagnostics.residuals import Residuals, sample_rows
 from statreg.plots.canvas import COLOURS
 from statreg.plots.distributions import density, normal_quantiles, qq
@@ -167,9 +168,7 @@ def _calibration(ax: Any, fitted: Array, observed: Array) -> None:
     edges = np.unique(np.quantile(fitted[sample_rows(len(fitted), TREND_ROWS)], np.arange(1, bands) / bands))
     codes = np.searchsorted(edges, fitted)
     counts, chances, events = (np.bincount(codes, weights) for weights in (None, fitted, observed))
-    chances, shares, counts = (chances / counts)[counts > 0], (events / counts)[counts > 0], counts[counts > 0]
-    pull = 1.96**2 / counts
-    margin = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4)
-    ax.vlines(chances, *((shares + pull / 2 + side * margin) / (1 + pull) for side in (-1, 1)), color=COLOURS[0])
-    ax.plot(chances, shares, "o", color=COLOURS[0], markersize=4)
+    chances, events, counts = (chances / counts)[counts > 0], events[counts > 0], counts[counts > 0]
+    ax.vlines(chances, *wilson_limits(events, counts, 0.95), color=COLOURS[0])
+    ax.plot(chances, events / counts, "o", color=COLOURS[0], markersize=4)
     ax.set(title="Calibration, with 95% limits", xlabel="Predicted probability", ylabel="Observed share")

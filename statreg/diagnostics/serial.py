@@ -76,8 +76,7 @@ def breusch_godfrey(fit: Any, order: int = 1, *, type: str = "chisq", order_by: 
     found = gain(working.design.take(rows), Design.from_columns(lags, count), residuals.values[rows], weights)
     name, null = "Breusch-Godfrey test", f"errors up to {order} apart are uncorrelated"
     if type == "F":
-        df = (found.df, found.df_resid)
-        ratio = float(np.float64(found.explained) * df[1] / (found.unexplained * df[0]))
+        df, ratio = (found.df, found.df_resid), found.f_ratio
         return TestResult(
             name=name, null=null, symbol="F", statistic=ratio, df=df, p_value=float(f_p_value(ratio, *df))
         )

@@ -51,7 +51,7 @@ def coefficients(
     if per_sd:
         spreads = _column_spreads(fit)
         figures *= [spreads.get(label, 1.0) for label in labels]
-        labels = [f"{shortened(label, 30)}, per SD" if label in spreads else label for label in labels]
+        labels = [f"{shortened(label, 32)}, per SD" if label in spreads else label for label in labels]
     figures = np.exp(figures) if exponentiate else figures
     # An infinite estimate, or a ratio of zero, has no place on the axis.
     figures[:, ~np.isfinite(np.log(figures[0]) if exponentiate else figures[0])] = np.nan
@@ -174,16 +174,16 @@ def _chosen_columns(
 
 
 def _column_spreads(fit: Any) -> dict[str, float]:
-    """The SD of each term that is one numeric column and not an indicator."""
+    """For each coefficient that is the slope of a number, that number's SD. Indicators and bases keep their scale."""
     fit = plain_fits(fit, "plot()")[0]
-    rows = Residuals(fit, fit.rows("per_sd=True"))
-    names = {own[0]: term for term, own in rows.term_columns.items() if len(own) == 1}
-    blocks = (block for block in rows.training.design.blocks if block.codes is None and block.columns[0] in names)
-    return {
-        names[block.columns[0]]: float(block.values.std(ddof=1))
-        for block in blocks
-        if block.values is not None and not ((block.values == 0) | (block.values == 1)).all()
-    }
+    rows, encoder = Residuals(fit, fit.rows("per_sd=True")), fit.encoder
+    blocks = {tuple(block.columns.tolist()): block.values for block in rows.training.design.blocks}
+    spreads: dict[str, float] = {}
+    for term, columns in rows.term_columns.items():
+        values = blocks.get(tuple(columns.tolist()))
+        if values is not None and not ((values == 0) | (values == 1)).all():
+            spreads |= dict.fromkeys((encoder.names[j] for j in encoder.term_columns[term]), float(values.std(ddof=1)))
+    return spreads
 
 
 def _check_panels(count: int, tool: str) -> None:

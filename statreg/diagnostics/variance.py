@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from statreg.core.arrays import Array, product, sum_of_squares
+from statreg.core.arrays import product, sum_of_squares
 from statreg.core.design import Block, Design
 from statreg.core.distributions import chi_squared_p_value
 from statreg.core.errors import DataError, FormulaError, UnsupportedError
 from statreg.core.options import one_of, public
 from statreg.core.results import TestResult
-from statreg.diagnostics.auxiliary import Gain, constant, gain, standardised, without_intercept
+from statreg.diagnostics.auxiliary import constant, gain, standardised, without_intercept
 from statreg.diagnostics.residuals import KNOWN_DISPERSION, Residuals, residuals_of, residuals_to_test
 from statreg.formula.model_frame import model_frame
 from statreg.formula.scope import Memory, Scope
@@ -44,18 +44,9 @@ def white(fit: Any) -> TestResult:
     return _variance_test("White's test", residuals, _products(residuals.training.design))
 
 
-def variance_gain(pearson: Array, design: Design) -> Gain:
-    """The regression of squared residuals, scaled to a mean of 1, on a constant and the design."""
-    squares = pearson**2
-    return gain(constant(design.rows), without_intercept(design), squares / squares.mean())
-
-
-def koenker_statistic(found: Gain) -> float:
-    return float(len(found.fitted) * np.float64(found.explained) / (found.explained + found.unexplained))
-
-
 def _variance_test(name: str, residuals: Residuals, design: Design, *, studentize: bool = True) -> TestResult:
-    found = variance_gain(residuals.pearson, design)
+    squares = residuals.pearson**2
+    found = gain(constant(design.rows), without_intercept(design), squares / squares.mean())
     if not found.df:
         raise UnsupportedError(f"{name} needs a predictor that varies, for the variance to depend on.")
     if not found.df_resid:
@@ -63,7 +54,7 @@ def _variance_test(name: str, residuals: Residuals, design: Design, *, studentiz
             f"{name} would need as many coefficients as there are rows ({design.rows:,}). "
             'Use sr.breusch_pagan(fit, by="fitted").'
         )
-    statistic = koenker_statistic(found) if studentize else found.explained / 2
+    statistic = found.explained / ((found.explained + found.unexplained) / design.rows if studentize else 2)
     p_value = float(chi_squared_p_value(statistic, found.df))
     return TestResult(name=name, null=_EQUAL, symbol="χ²", statistic=statistic, df=found.df, p_value=p_value)
 

@@ -30,7 +30,7 @@ def check_normality(evidence: Evidence) -> Finding:
     }
     sample = values[sample_rows(len(values), PATTERN_ROWS)]
     if not any(faults.values()) or normality_test(sample).p_value >= ALPHA:
-        return passed(f"The residuals are near enough to normal ({figures}).")
+        return passed(f"The residuals are not clearly far from normal ({figures}).")
     seen = f"The residuals {' and '.join(fault for fault, found in faults.items() if found)} ({figures})"
     if excess >= HEAVY_KURTOSIS and (beyond := np.count_nonzero(np.abs(values) > 3) / len(values)) > 0.005:
         seen += f": {beyond:.1%} lie beyond 3 SDs, against 0.3% of normal errors"
@@ -70,7 +70,7 @@ def check_independence(evidence: Evidence) -> Finding:
     drift = (evidence.count - evidence.df) / evidence.df
     size = correlation if correlation > 0 else max(-correlation - drift, 0)
     if size < max(LEAST_CORRELATION, 3.2 / np.sqrt(evidence.df)):
-        return passed(f"Neighbouring rows' residuals are unrelated (correlation {correlation:z.2f}).")
+        return passed(f"Neighbouring residuals have no clear link (correlation {correlation:z.2f}).")
     if (steps := np.diff(response)).min() >= 0 or steps.max() <= 0:
         return skipped("the rows are sorted by the response")
     seen = f"Autocorrelation: each residual has a correlation of {correlation:.2f} with the next row's."

@@ -40,7 +40,7 @@ def check_curvature(evidence: Evidence) -> Finding:
     batches = (names[start : start + _BATCH] for start in range(0, len(names), _BATCH))
     curves = [curve for batch in batches for curve in _curves(evidence, batch, len(names))]
     if not curves:
-        return passed("No curve is left in the residuals.")
+        return passed("No clear curve is left in the residuals.")
     curves.sort(key=lambda curve: -curve.share)
     named = [curve for curve in curves if curve.name != FITTED]
     # With one predictor the fitted value is that predictor, and the two tie.

@@ -39,7 +39,7 @@ def check_variance(evidence: Evidence) -> Finding:
         return skipped("there are too few rows, or no predictor")
     real = [one for one in patterns if one.p_value * len(patterns) < ALPHA and one.ratio >= NARROW_SD_RATIO]
     if not real:
-        return passed("The residuals' spread is even.")
+        return passed("There is no clear sign of unequal variance.")
     worst = max(real, key=lambda one: one.ratio ** (1.3 if one.name == FITTED else 1))
     seen = f"Unequal variance: it {worst.verb} {worst.name}, and the residual SD differs {worst.ratio:.2g}-fold."
     if has_robust_errors(evidence.fit):
@@ -47,7 +47,7 @@ def check_variance(evidence: Evidence) -> Finding:
     ratios = _error_ratios(evidence)
     change = 1.0 if ratios is None else max(ratios.max(), 1 / ratios.min())
     if worst.ratio < WIDE_SD_RATIO and change < LEAST_ERROR_RATIO:
-        return passed("The residuals' spread is nearly even.")
+        return passed("The variance changes too little to matter.")
     remedy = _variance_remedy(evidence, worst)
     if ratios is None:
         return problem(graded(worst.ratio, 2, 4), f"{seen} Standard errors and intervals may be off.", f"Try {remedy}.")
@@ -140,7 +140,7 @@ def check_dispersion(evidence: Evidence) -> Finding | None:
     over = ratio >= LEAST_DISPERSION and test.p_value < ALPHA
     under = ratio <= 1 / LEAST_DISPERSION**2 and 1 - test.p_value < ALPHA
     if not (over or under):
-        return passed(f"The dispersion is {ratio:.2f}, near enough to 1.")
+        return passed(f"The dispersion of {ratio:.2f} is not clearly far from 1.")
     seen = f"{'Over' if over else 'Under'}dispersion: the variance is {ratio:.3g} times what the family allows."
     if has_robust_errors(evidence.fit):
         return passed(f"{seen} The standard errors allow for that.")
