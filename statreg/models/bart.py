@@ -16,6 +16,11 @@ def _stochtree() -> Any:
     return optional_import("stochtree", "bart", "BART")
 
 
+def _for_stochtree(columns: Array) -> Array:
+    """It cannot write a model of one column as JSON. Two copies of that column give the same trees."""
+    return np.ascontiguousarray(np.repeat(columns, 2, axis=1) if columns.shape[1] == 1 else columns)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Bart:
     """Acts as a scikit-learn estimator, but is plain data: `posterior` is stochtree's JSON.
@@ -36,7 +41,7 @@ class Bart:
     OPTIONS = ("trees", "draws", "burn_in", "alpha", "beta", "min_samples_leaf", "random_state")
 
     def __post_init__(self) -> None:
-        for name, least in (("trees", 1), ("draws", 1), ("burn_in", 0), ("min_samples_leaf", 1)):
+        for name, least in (("trees", 1), ("draws", 2), ("burn_in", 0), ("min_samples_leaf", 1)):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
         proportion("alpha", self.alpha)
 
@@ -46,7 +51,7 @@ class Bart:
             raise UnsupportedError('BART takes two classes at most, and those without weights. Use "boosting".')
         model = stochtree.BARTModel()
         model.sample(
-            np.ascontiguousarray(columns),
+            _for_stochtree(columns),
             response.astype(float),
             observation_weights=sample_weight,
             num_burnin=self.burn_in,
@@ -63,7 +68,10 @@ class Bart:
                 "min_samples_leaf": self.min_samples_leaf,
             },
         )
-        return replace(self, posterior=model.to_json())
+        result = replace(self, posterior=model.to_json())
+        # Reading the JSON back would take longer than sampling did.
+        vars(result)["model"] = model
+        return result
 
     @cached_property
     def model(self) -> Any:
@@ -78,7 +86,7 @@ class Bart:
     def predict(self, columns: Array) -> Array:
         """The posterior mean."""
         options = {"type": "mean", "terms": "y_hat", "scale": "probability" if self.binary else "linear"}
-        chunks = (np.ascontiguousarray(columns[rows]) for rows in spans(len(columns), 20_000))
+        chunks = (_for_stochtree(columns[rows]) for rows in spans(len(columns), 20_000))
         return np.concatenate([np.ravel(self.model.predict(chunk, **options)) for chunk in chunks])
 
     @property

@@ -58,8 +58,6 @@ def learner(
     response, and is on for the named kernel methods and networks. `calibrate` is "sigmoid" or "isotonic". Every
     resampling keeps each `cluster` whole.
     """
-    if hasattr(type(data), "fit_pooled"):
-        raise UnsupportedError("A learner has no estimates to pool. Fill missing values with impute() in the formula.")
     spec = LearnerSpec(
         formula=formula, estimator=estimator, options=options, task=task, scale=scale, calibrate=calibrate, seed=seed
     )

@@ -18,6 +18,11 @@ class Problem:
     rows: int = 100
     spread: float = 1.0
 
+    @property
+    def gamma(self) -> float:
+        """A radial kernel as wide as the typical distance, but narrower in few dimensions, where rows lie densely."""
+        return 0.5 / self.spread * (1 + 6 / max(self.spread, 1) ** 2)
+
 
 @dataclass(frozen=True)
 class NamedLearner:
@@ -67,13 +72,13 @@ def _boosting(problem: Problem) -> Any:
 def _kernel_ridge(problem: Problem) -> Any:
     from sklearn.kernel_ridge import KernelRidge
 
-    return KernelRidge(alpha=0.3, kernel="rbf", gamma=0.5 / problem.spread)
+    return KernelRidge(alpha=0.3, kernel="rbf", gamma=problem.gamma)
 
 
 def _support_vectors(problem: Problem) -> Any:
     from sklearn.svm import SVC, SVR
 
-    return (SVC if problem.classifies else SVR)(gamma=0.5 / problem.spread, C=2.0)
+    return (SVC if problem.classifies else SVR)(gamma=problem.gamma, C=2.0)
 
 
 def _gaussian_process(problem: Problem) -> Any:
@@ -94,7 +99,9 @@ def _neural_network(problem: Problem) -> Any:
     if problem.rows > 5000:
         return kind(hidden_layer_sizes=(64, 32), alpha=0.01, learning_rate_init=0.003, early_stopping=True)
     # Too few rows to spare any for early stopping, so weight decay does that job.
-    return kind(hidden_layer_sizes=(32,), alpha=3.0, solver="lbfgs", max_iter=500)
+    return kind(
+        hidden_layer_sizes=(32,), alpha=float(np.clip(0.3 * problem.spread, 0.3, 30)), solver="lbfgs", max_iter=500
+    )
 
 
 NAMED = {

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import DataError, FormulaError, OptionError, UnsupportedError
+from statreg.core.errors import DataError, FormulaError, OptionError
 from statreg.core.jobs import run_jobs
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public
@@ -20,7 +20,7 @@ from statreg.formula.encoder import INTERCEPT
 from statreg.formula.syntax import Call
 from statreg.inference.covariance import CovarianceChoice
 from statreg.io.frames import as_frame
-from statreg.models.entry import fit_model, names_read
+from statreg.models.entry import bind_options, names_read
 from statreg.models.fit import ModelFit
 from statreg.models.response import Response, observed_response, prepare_with_response
 from statreg.models.spec import ModelSpec, Prepared
@@ -213,14 +213,16 @@ def fit_shrunken(
     context: Any,
 ) -> Any:
     """What `sr.ridge` and the others call."""
+
+    def bind(frame: pd.DataFrame) -> tuple[ModelSpec, pd.DataFrame]:
+        validation, frame = plan_folds(frame, folds=folds, groups=groups, time=time, seed=seed)
+        planned = replace(spec, validation=validation)
+        return bind_options(planned, frame, weights=weights, subset=subset, cluster=cluster, context=context)
+
     if hasattr(type(data), "fit_pooled"):
-        raise UnsupportedError(
-            "Shrunken coefficients have no standard errors to pool. Fill missing values with impute() in the formula."
-        )
-    names = names_read(spec.formula, folds, groups, time, weights, subset, cluster)
-    validation, frame = plan_folds(as_frame(data, names), folds=folds, groups=groups, time=time, seed=seed)
-    spec = replace(spec, validation=validation)
-    return fit_model(spec, frame, weights=weights, subset=subset, cluster=cluster, context=context)
+        return data.fit_pooled(bind)
+    bound, frame = bind(as_frame(data, names_read(spec.formula, folds, groups, time, weights, subset, cluster)))
+    return bound.fit(frame)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

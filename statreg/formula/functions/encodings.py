@@ -6,6 +6,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import FormulaError, listing
 from statreg.core.options import proportion, whole_number
+from statreg.core.variance_ratio import variance_ratio
 from statreg.formula.operators import crossed
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite, Scope
@@ -121,17 +122,9 @@ def _cross_fitting_folds(index: pd.Index, folds: int, seed: int) -> Array:
 
 
 def _shrunk_means(codes: Array, size: int, y: Array, weights: Array, smooth: float | None) -> Array:
-    """A mean for each level, then the overall mean. By default `smooth` is the ratio of the variances within and
-    between levels, from a one-way analysis of variance."""
+    """A mean for each level, and then the overall mean."""
     weights = weights / weights.mean()
-    totals, overall = np.bincount(codes, weights, size), float(np.average(y, weights=weights))
-    deviations = y - overall
-    sums = np.bincount(codes, weights * deviations, size)
-    present = totals > 0
-    if smooth is None:
-        levels, between = int(present.sum()), (sums[present] ** 2 / totals[present]).sum()
-        within = max((weights * deviations**2).sum() - between, 0) / np.float64(len(y) - levels)
-        spread = (between - (levels - 1) * within) / (len(y) - (totals**2).sum() / len(y))
-        # At most the number of rows, so that the column still varies when the levels show no differences.
-        smooth = min(within / spread, len(y)) if spread > 0 else len(y)
-    return np.append(overall + np.where(present, sums / np.where(present, totals + smooth, 1), 0), overall)
+    overall = float(np.average(y, weights=weights))
+    totals, sums = np.bincount(codes, weights, size), np.bincount(codes, weights * (y - overall), size)
+    totals += variance_ratio(codes, y, weights) if smooth is None else smooth
+    return np.append(overall + sums / np.where(totals > 0, totals, 1), overall)

@@ -1,0 +1,66 @@
+"""Scores that allow for how few votes an item has."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from statreg.core.arrays import Array
+from statreg.core.errors import DataError, OptionError, counted
+from statreg.core.options import public
+from statreg.core.proportions import wilson_limits
+from statreg.io.frames import aligned
+
+
+@public
+def bayesian_average(
+    mean: Any, count: Any, *, prior_mean: float | None = None, prior_count: float | None = None
+) -> pd.Series:
+    """Each item's `mean` rating over `count` votes, with `prior_count` further votes of `prior_mean` added.
+
+    By default these are the mean rating and the lower quartile of the counts, over the items that have votes. An item
+    with no votes gets the prior mean. A pandas Series is aligned on its index.
+    """
+    index, means, counts = _paired(mean, "mean", count, "count")
+    for name, value, least in (("prior_mean", prior_mean, -math.inf), ("prior_count", prior_count, 0)):
+        if value is not None and not (isinstance(value, numbers.Real) and math.isfinite(value) and value >= least):
+            raise OptionError(f"{name} must be a number{'' if least else ' of at least 0'}, not {value!r}.")
+    voted = (counts > 0) & ~np.isnan(means)
+    if (prior_mean is None or prior_count is None) and voted.sum() < 2:
+        raise DataError("A prior is learnt from at least two items with votes. Give prior_mean and prior_count.")
+    centre = means[voted].mean() if prior_mean is None else prior_mean
+    weight = np.quantile(counts[voted], 0.25) if prior_count is None else prior_count
+    averages = np.where(counts == 0, centre, centre + (means - centre) * (counts / (counts + weight)))
+    return pd.Series(averages, index, name="bayesian_average")
+
+
+@public
+def wilson_interval(successes: Any, trials: Any, level: float = 0.95) -> pd.DataFrame:
+    """The share of successes with Wilson's score limits. Rank by `conf_low` to favour what is surely good."""
+    index, events, counts = _paired(successes, "successes", trials, "trials")
+    if wrong := int(((events < 0) | (events > counts)).sum()):
+        raise DataError(f"successes must lie between 0 and trials, and do not in {counted(wrong, 'row')}.")
+    low, high = wilson_limits(events, counts, level)
+    return pd.DataFrame({"estimate": events / counts, "conf_low": low, "conf_high": high}, index)
+
+
+def _paired(values: Any, name: str, counts: Any, counts_name: str) -> tuple[pd.Index, Array, Array]:
+    """An index and two vectors of doubles. A lone number is repeated."""
+    given = {name: values, counts_name: counts}
+    lists = [one for one in given.values() if np.ndim(one)]
+    index = next((one.index for one in lists if isinstance(one, pd.Series)), None)
+    frame = pd.DataFrame(index=pd.RangeIndex(len(lists[0]) if lists else 1) if index is None else index)
+    vectors = []
+    for label, one in given.items():
+        column = aligned(frame, one if np.ndim(one) else [one] * len(frame), label)
+        try:
+            vectors.append(column.to_numpy(dtype=float, na_value=np.nan))
+        except (TypeError, ValueError):
+            raise DataError(f"{label} must hold numbers, such as a table's column, and not text.") from None
+        if np.isinf(vectors[-1]).any():
+            raise DataError(f"{label} holds infinite values.")
+    if negative := int((vectors[1] < 0).sum()):
+        raise DataError(f"{counts_name} is negative in {counted(negative, 'row')}.")
+    return frame.index, vectors[0], vectors[1]
