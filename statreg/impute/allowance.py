@@ -82,6 +82,12 @@ def check_allowance(
             else "which can bias the estimates"
         )
         warn(f"The imputation did not allow for {listing(absent)}, {effect}. {remedy}", DataWarning)
+    if improper := [name for name in drawn if treatments[name].method == "stochastic"]:
+        warn(
+            f"Stochastic regression takes its coefficients for {listing(improper)} as known, so the standard errors "
+            'are too small. Use method="normal".',
+            DataWarning,
+        )
     if spec.grouping and (groups := _ignored_groups(spec.grouping, frame, [treatments[name] for name in drawn])):
         warn(
             f"The imputation ignored the groups of {listing(groups)}, so it understates how alike their rows are. "

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from statreg.core.arrays import Array
-from statreg.core.errors import FitError, OptionError, listing
+from statreg.core.errors import DataError, FitError, FormulaError, OptionError, listing
 from statreg.core.parallel import spans
 from statreg.formula.scope import Memory, Scope
 from statreg.formula.terms import Terms
@@ -118,9 +118,19 @@ class _Drawn:
     def _means(self, frame: Any) -> Array:
         rows = self.fit.encode(frame, lenient=True)
         predictor = rows.design.times(self.coefficients) + (0 if rows.offset is None else rows.offset)
-        return np.asarray(np.where(rows.complete, self.fit.link.inverse(predictor), np.nan))
+        return np.asarray(np.where(rows.complete & ~rows.unseen, self.fit.link.inverse(predictor), np.nan))
 
     def log_likelihoods(self, name: str, state: State, rows: Array, candidates: Array) -> Array:
+        try:
+            return self._log_likelihoods(name, state, rows, candidates)
+        except (DataError, FormulaError):
+            # A function refused a candidate, as log does zero. It took every observed value, so keep to their range.
+            least, most = state.layout.variables[name].distinct[[0, -1]]
+            safe = ((candidates >= least) & (candidates <= most)) | (candidates == state.values[name][rows])
+            weights = self._log_likelihoods(name, state, rows, np.where(safe, candidates, least))
+            return np.where(safe, weights, -np.inf)
+
+    def _log_likelihoods(self, name: str, state: State, rows: Array, candidates: Array) -> Array:
         frame = self._frame(state, np.tile(rows, len(candidates)), {name: candidates.ravel()})
         deviances = self.family.deviances(self.fit.observed_values(frame), self._means(frame))
         if self.family.outcome == "binary":
@@ -197,8 +207,11 @@ def learn_compatible(learner: Learner, outcome: Outcome, step: CompatibleStep) -
         values = state.values[variable.name][rows]
         for part, propose in itertools.product(spans(len(rows), CANDIDATE_ROWS // CANDIDATES), proposers):
             candidates = propose(state, rows[part], values[part])
+            allowed = step.allowed(state, rows[part], candidates)
+            if step.method not in CATEGORICAL:
+                candidates = np.where(allowed, candidates, values[part])
             weights = np.sum([weigh(state, rows[part], candidates) for weigh in weighers], axis=0)
-            weights[~(np.isfinite(weights) & step.allowed(state, rows[part], candidates))] = -np.inf
+            weights[~(np.isfinite(weights) & allowed)] = -np.inf
             chosen = np.take_along_axis(candidates, choose(weights, rng)[None], axis=0)[0]
             # A row that the model cannot read with any candidate stays as it was.
             values[part] = np.where(np.isneginf(weights).all(axis=0), values[part], chosen)
@@ -218,20 +231,19 @@ def _number_density(learner: Learner, step: CompatibleStep) -> tuple[Weigher, fl
     """A number's log density given the model's other predictors, and its residual SD.
 
     In place of matching, which cannot leave the observed range, the density takes the shape of the column's own
-    residuals, and a column that is never negative stays so.
+    residuals.
     """
     variable, own = step.variable, learner.state
     target = own.layout.places[variable.name].start
     draw = draw_linear(own.gram, step.columns, target, learner.rng)
-    sigma, floor = max(draw.sigma, 1e-6), -np.inf
+    sigma = max(draw.sigma, 1e-6)
     log_density: Callable[[Array], Array] = lambda standard: -(standard**2) / 2  # noqa: E731
     if step.method == "pmm":
         log_density = _smoothed_log_density(own.predictors[target] - draw.estimates @ own.predictors, learner.rng)
-        floor = 0 if variable.distinct[0] >= 0 else floor
 
     def weigh(state: State, rows: Array, values: Array) -> Array:
         residuals = variable.as_predictors(values)[0] - draw.coefficients @ state.predictors[:, rows]
-        return np.where((values >= floor) & (storable(step, values) == values), log_density(residuals / sigma), -np.inf)
+        return np.where(storable(step, values) == values, log_density(residuals / sigma), -np.inf)
 
     return weigh, float(np.diff(variable.from_predictor(np.array([0, sigma])))[0])
 

@@ -129,7 +129,7 @@ def _densities(panel: Any, variable: Variable, cells: Array) -> list[Any]:
         min(observed.min(), cells.min()) - 3 * bandwidth, max(observed.max(), cells.max()) + 3 * bandwidth, 513
     )
     places = (edges[1:] + edges[:-1]) / 2
-    places = places if isinstance(variable.column, np.ndarray) else variable.as_series(places)
+    places = variable.as_array(places)
 
     def line(values: Array, **style: Any) -> Any:
         heights = np.histogram(values, edges, density=True)[0]
@@ -150,7 +150,7 @@ def _level_shares(panel: Any, variable: Variable, cells: Array) -> list[Any]:
     bars = panel.bar(places, shares(variable.values[variable.observed]), color=COLOURS[0], alpha=0.5)
     dots = panel.plot(places, np.array([shares(values) for values in cells]).T, "o", color=COLOURS[1], markersize=3)
     label_ticks(
-        panel.xaxis, variable.levels or list(map(str, variable.as_series(variable.distinct))), most=25, **_SLANTED
+        panel.xaxis, variable.levels or list(map(str, variable.as_array(variable.distinct))), most=25, **_SLANTED
     )
     panel.set_ylabel("Share")
     return [bars, dots[0]]

@@ -239,7 +239,7 @@ class Imputed(Writable):
         }
         return replace(
             imputer,
-            **({"model": model.text} if keep_model else {"model": None, "family": None, "link": None}),  # type: ignore[arg-type]
+            **({"model": model.text} if keep_model else {"model": None, "family": None, "link": None}),
             formulas={name: terms.right_text for name, terms in formulas.items() if readable(terms)},
             derived={name: text for name, text in imputer.derived.items() if {name, *sources[name]} <= present},
             exclude=tuple(name for name in self.data.columns if name not in present),

@@ -59,4 +59,4 @@ def _ranking(values: Array) -> Array:
     keys |= np.arange(len(values))
     keys.sort()
     keys &= (1 << bits) - 1
-    return keys
+    return np.asarray(keys)

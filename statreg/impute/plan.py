@@ -268,12 +268,16 @@ class _Chooser:
         method = step.method
         if method == "pmm" and (step.variable.levels or len(step.variable.distinct) <= FEW_VALUES):
             method = "ordinal"
+        low, least = step.bounds[0], step.variable.distinct[0]
+        if method == "pmm" and name not in outcome.response and name not in self.imputer.bounds and least >= 0:
+            # As under matching, a column that is never negative, or never zero, stays so.
+            low = min(least, 1e-300)
         auxiliary = np.setdiff1d(columns, forced)
         return CompatibleStep(
             step.variable,
             method,
             layout.positions(outcome.inputs - barred),
-            bounds=step.bounds,
+            bounds=(low, step.bounds[1]),
             recodings=step.recodings,
             within=forced,
             auxiliary=auxiliary if len(auxiliary) else None,

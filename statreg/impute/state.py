@@ -76,4 +76,4 @@ class State:
 
     def frame(self, values: Mapping[str, Array]) -> pd.DataFrame:
         """Some variables' values, as a table for a formula to read."""
-        return pd.DataFrame({name: self.layout.variables[name].as_series(v) for name, v in values.items()}, copy=False)
+        return pd.DataFrame({name: self.layout.variables[name].as_array(v) for name, v in values.items()}, copy=False)

@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
 from statreg.core.errors import DataError
-from statreg.formula.columns import as_factor, from_series, to_series
+from statreg.formula.columns import as_factor, from_series, to_datetimes
 from statreg.formula.encoder import refuse_infinite
 from statreg.formula.syntax import Name
 from statreg.formula.values import Column, Dates, Factor, as_numbers, code_type
@@ -95,14 +96,21 @@ class Variable:
     def nearest_observed(self, values: Array) -> Array:
         return np.asarray(self.distinct[np.searchsorted((self.distinct[1:] + self.distinct[:-1]) / 2, values)])
 
-    def as_series(self, values: Array) -> pd.Series:
-        """For a formula to read."""
-        if isinstance(self.column, Factor):
-            codes = np.nan_to_num(values, nan=-1).astype(code_type(len(self.levels)))
-            if self.column.kind == "logical":
-                return to_series(Factor(codes, self.levels, "logical").recoded(("False", "True")))
-            return to_series(Factor(codes, self.levels, "ordered" if self.column.kind == "ordered" else "factor"))
-        return to_series(Dates(values)) if isinstance(self.column, Dates) else pd.Series(values, copy=False)
+    def as_array(self, values: Array) -> Any:
+        """For a formula to read. The chains call this often, and a Series would cost more than the rest."""
+        if isinstance(self.column, Dates):
+            return to_datetimes(values)
+        if not isinstance(self.column, Factor):
+            return values
+        gaps = np.isnan(values)
+        codes = np.where(gaps, -1, values).astype(code_type(len(self.levels)))
+        if self.column.kind == "logical":
+            return pd.arrays.BooleanArray(np.equal(self.levels, "True")[codes], gaps)
+        return pd.Categorical.from_codes(codes, dtype=self._categories, validate=False)
+
+    @cached_property
+    def _categories(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(self.levels, getattr(self.column, "kind", "") == "ordered")
 
     def values_of(self, column: Column) -> Array:
         """Other rows of this variable; NaN for a level that was never observed."""

@@ -1,9 +1,9 @@
 """One fit from the fits to several imputations."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,11 @@ from scipy import special
 
 from statreg.core.arrays import Array
 from statreg.core.design import Design
-from statreg.core.errors import DataWarning, FitError, FitWarning, OptionError, UnsupportedError, recording, warn
+from statreg.core.errors import DataWarning, FitWarning, UnsupportedError, recording, warn
 from statreg.core.jobs import run_jobs
 from statreg.core.numbers import format_p
 from statreg.core.options import public
-from statreg.core.protocols import Link, require_fit
+from statreg.core.protocols import Link
 from statreg.core.training import Training
 from statreg.formula.encoder import NewRows
 from statreg.inference.covariance import CovarianceChoice
@@ -30,34 +30,6 @@ from statreg.tables.table import Facts, Summary, Table
 
 # Likelihoods of different completed tables do not combine, and tests are pooled from the estimates.
 _NOT_POOLED = ("log_lik", "aic", "bic", "deviance", "null_deviance", "statistic", "p_value")
-
-
-@public
-def pool(fits: Iterable[Any]) -> "PooledFit":
-    """Combine the fits of one model to several completed tables, by Rubin's rules.
-
-    Where the fits learnt different knots or scaling, the later ones are refitted with the first's.
-    """
-    if not isinstance(fits, Iterable) or len(parts := list(fits)) < 2:
-        raise OptionError("pool() takes a list of at least two fits, one for each completed table.")
-    first: Any = require_fit(parts[0], "pool()")
-    for part in parts:
-        if hasattr(require_fit(part, "pool()"), "fits"):
-            raise OptionError("pool() takes one fit for each completed table, and this one is pooled already.")
-        if part.encoder.terms.text != first.encoder.terms.text or not _same_model(part.spec, first.spec):
-            raise FitError(
-                f"The fits must be of one model, with the same terms and options, but '{first.formula}' "
-                f"({first.title}) and '{part.formula}' ({part.title}) differ."
-            )
-    learnt = first.encoder.memory.state
-    with recording(quiet=True):
-        parts = [
-            part
-            if _equal(part.encoder.memory.state, learnt)
-            else part.spec.fit(part.rows("Pooling fits with different knots or scaling").data, like=first)
-            for part in parts
-        ]
-    return pool_fits(parts)
 
 
 def fit_each(spec: ModelSpec, frames: Sequence[pd.DataFrame], like: Any, dropped_on_purpose: bool) -> list[Any]:
@@ -123,6 +95,10 @@ class PooledFit(ModelFit):
     @property
     def outcome(self) -> str:
         return str(self.fits[0].outcome)
+
+    @property
+    def assumptions(self) -> frozenset[str]:
+        return frozenset(self.fits[0].assumptions)
 
     @property
     def coef(self) -> pd.Series:
@@ -203,6 +179,8 @@ class PooledFit(ModelFit):
         """Refit each imputation with a changed formula or options, or fit the model to other data."""
         source = self.training.imputed if data is None and isinstance(self.training, ImputedTraining) else data
         if source is None:
+            from statreg.models.pool import pool
+
             return pool([fit.update(formula, **options) for fit in self.fits])  # type: ignore[return-value]
         if not hasattr(type(source), "fit_pooled"):
             return super().update(formula, source, **options)
@@ -216,6 +194,11 @@ class PooledFit(ModelFit):
         if data is not None or not isinstance(self.training, ImputedTraining):
             return pd.DataFrame()
         return self.training.data.drop(columns=self.training.imputed.data.columns, errors="ignore")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        own = any(hasattr(type(fit), name) for fit in self.__dict__.get("fits", ())[:1])
+        hint = f" Each imputation's fit has one: see .fits[0].{name}." if own else ""
+        raise AttributeError(f"A pooled fit has no '{name}'.{hint}")
 
     @public
     def summary(self) -> Summary:
@@ -270,7 +253,8 @@ class PooledParametricFit(PooledFit, ParametricFit):
         return pool_fits(fits, spec, imputed, self.notes)  # type: ignore[return-value]
 
     def with_covariance(self, choice: CovarianceChoice) -> Self:
-        return self.with_vcov(**{"vcov": choice.kind, **_options(choice, but=("kind",))})
+        options = asdict(choice)
+        return self.with_vcov(options.pop("kind"), **options)
 
     def facts(self) -> Facts:
         """The model's own lines, where all imputations agree on them."""
@@ -327,7 +311,7 @@ def _pooled_training(fits: Sequence[Any], imputed: Any) -> ImputedTraining:
         used=first.used,
         design=Design(len(positions), ()),
         response=response,
-        fitted=sum(alike) / len(alike),
+        fitted=np.asarray(sum(alike)) / len(alike),
         weights=first.weights,
         imputed=imputed,
     )
@@ -362,27 +346,3 @@ def _distinct_notes(fits: Sequence[Any]) -> list[str]:
         for note in fit.notes:
             notes.setdefault(re.sub(r"(?<= )[-\d.,e]*\d", "", note), note)
     return list(notes.values())
-
-
-def _options(value: Any, but: Sequence[str] = ()) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value) if field.name not in but}
-
-
-def _same_model(spec: Any, other: Any) -> bool:
-    free = ("formula", "context", "estimator")
-    return type(spec) is type(other) and _equal(_options(spec, free), _options(other, free))
-
-
-def _equal(one: Any, other: Any) -> bool:
-    """For plain data, arrays included."""
-    if isinstance(one, np.ndarray):
-        return np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
-    if type(one) is not type(other):
-        return bool(np.ndim(one) == np.ndim(other) == 0 and one == other)
-    if is_dataclass(one):
-        return _equal(_options(one), _options(other))
-    if isinstance(one, Mapping):
-        return one.keys() == other.keys() and all(_equal(one[key], other[key]) for key in one)
-    if isinstance(one, tuple | list):
-        return len(one) == len(other) and all(map(_equal, one, other))
-    return bool(one == other)
