@@ -1,0 +1,28 @@
+"""What exports to statsmodels and linearmodels share."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+
+from statreg.core.errors import UnsupportedError
+from statreg.models.fit import ModelFit
+
+
+def response_series(fit: ModelFit, purpose: str) -> pd.Series:
+    """Less any offset."""
+    rows, node = fit.rows(purpose), fit.encoder.terms.response
+    assert node is not None
+    return pd.Series(rows.response - (0 if rows.offset is None else rows.offset), rows.index, name=node.label)
+
+
+@contextmanager
+def library_call(library: str) -> Iterator[None]:
+    """The fit has already warned in its own words, and a refusal becomes one of our errors."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            yield
+        except Exception as error:
+            raise UnsupportedError(f"{library} cannot fit this model: {error}") from error

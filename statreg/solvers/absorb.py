@@ -1,0 +1,249 @@
+"""Least squares on the indicators of large factors, without forming them.
+
+The factor with most levels is eliminated exactly, by its means. What is left is a system with a row for each level
+of the other factors, which is factored when small and otherwise solved by conjugate gradients.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.sparse import linalg as sparse_linalg
+
+from statreg.core.arrays import Array, product, rough_centre, sum_of_squares
+from statreg.core.design import chunk_rows
+from statreg.core.errors import FitError, UnsupportedError
+from statreg.core.parallel import spans
+from statreg.solvers.triangular import invert_upper, ordered_cholesky
+
+TOLERANCE = 1e-12
+# The most levels, beside the largest factor's, for which a dense factorisation gives exact rank and leverage.
+DENSE_LEVELS = 4000
+
+# From a right side and the length of the column behind it to a solution, or None if none was reached.
+_Solver = Callable[[Array, float], Array | None]
+
+
+class Absorber:
+    """`codes` gives each factor's level for each row; every level from 0 up must occur.
+
+    `effort` is the first method to try. Pass on an earlier absorber's, when only the weights have changed.
+    """
+
+    def __init__(self, codes: Sequence[Array], weights: Array | None = None, effort: int = 0) -> None:
+        self.codes = [np.asarray(factor, dtype=np.intp) for factor in codes]
+        self.weights, self.effort = weights, effort
+        self.totals = [np.bincount(factor, weights).astype(float, copy=False) for factor in self.codes]
+        self.main = int(np.argmax([len(total) for total in self.totals]))
+        self.others = [i for i in range(len(codes)) if i != self.main]
+        self.starts = np.cumsum([0, *(len(self.totals[i]) for i in self.others)])
+        self.size = int(self.starts[-1])
+        if self.others:
+            self.scale = 1 / np.sqrt(np.concatenate([self.totals[i] for i in self.others]))
+            self.links = self._table([self.main], self.others, len(self.totals[self.main]))
+            self.overlaps = self._overlaps()
+            self._solver, self._null = self._choose_solver()
+
+    def absorb(self, column: Array) -> tuple[Array, list[Array]]:
+        """The column's residuals, and each factor's effects."""
+        centre = rough_centre(column)
+        left = column - centre
+        weighted = product(left, self.weights)
+        sums = [np.bincount(factor, weighted) for factor in self.codes]
+        reduced = np.zeros(0)
+        if self.others:
+            means = sums[self.main] / self.totals[self.main]
+            right = self.scale * (np.concatenate([sums[i] for i in self.others]) - self.links.T @ means)
+            solved = self._solver(right, math.sqrt(sum_of_squares(left, self.weights)))
+            if solved is None:
+                raise FitError("The absorbed effects did not converge: too few rows link their levels. Absorb fewer.")
+            reduced = solved
+        effects = self._effects(reduced, sums[self.main])
+        for factor, effect in zip(self.codes, effects, strict=True):
+            left -= effect.take(factor, mode="clip")
+        effects[self.main] += centre
+        return left, effects
+
+    def null_effects(self) -> list[Array]:
+        """Random effects of about unit size that add up to zero in every row, and in no inestimable combination."""
+        zeros = np.zeros_like(self.totals[self.main])
+        return self._effects(self._null / self.scale, zeros) if self.others else [zeros]
+
+    def rank(self) -> int:
+        """Exact, but for three or more factors that are large: then only redundancy between pairs is counted."""
+        levels = [len(total) for total in self.totals]
+        if len(levels) > 2 and self.size <= DENSE_LEVELS:
+            unweighted = self if self.weights is None else Absorber(self.codes, None, self.effort)
+            return levels[self.main] + len(unweighted._factored[0])
+        order = [self.main, *self.others]
+        return sum(levels) - sum(
+            max(_components(self.codes[i], self.codes[j], levels[i], levels[j]) for i in order[:position])
+            for position, j in enumerate(self.others, 1)
+        )
+
+    def leverage(self) -> Array:
+        """The effects' share of each row's leverage."""
+        main, totals = self.codes[self.main], self.totals[self.main]
+        hat = 1 / totals[main]
+        if self.size > DENSE_LEVELS:
+            raise UnsupportedError(
+                f"Leverage is limited to {DENSE_LEVELS:,} absorbed levels beside those of the largest factor, and "
+                f'this fit has {self.size:,}. For robust errors use "HC1" or cluster=.'
+            )
+        if self.others:
+            kept, inverse_root = self._factored
+            whitened = np.zeros((self.size, len(kept)))
+            whitened[kept] = self.scale[kept, None] * inverse_root
+            links, order = sparse.csr_array(self.links), np.argsort(main, kind="stable")
+            for span in spans(len(main), chunk_rows(len(kept))):
+                rows = order[span]
+                groups = slice(main[rows[0]], main[rows[-1]] + 1)
+                gaps = -((links[groups] @ whitened) / totals[groups, None])[main[rows] - groups.start]
+                for start, i in zip(self.starts, self.others, strict=False):
+                    gaps += whitened[start + self.codes[i][rows]]
+                hat[rows] += np.einsum("ij,ij->i", gaps, gaps)
+        return np.asarray(product(hat, self.weights))
+
+    def _effects(self, reduced: Array, main_sums: Array) -> list[Array]:
+        if not self.others:
+            return [main_sums / self.totals[self.main]]
+        rest = self.scale * reduced
+        effects = np.split(rest, self.starts[1:-1])
+        effects.insert(self.main, (main_sums - self.links @ rest) / self.totals[self.main])
+        return effects
+
+    def _table(self, above: list[int], beside: list[int], height: int) -> Any:
+        """The weight of the rows in each pair of levels: dense if that is small, else one entry a row."""
+        rows, offsets = len(self.codes[0]), dict(zip(self.others, self.starts.tolist(), strict=False))
+        pairs = [(i, j) for i in above for j in beside if i == self.main or i < j]
+        down = [self.codes[i] + offsets[i] if offsets.get(i) else self.codes[i] for i, _ in pairs]
+        across = [self.codes[j] + offsets[j] if offsets[j] else self.codes[j] for _, j in pairs]
+        if height * self.size <= rows + 10_000:
+            cells = (first * self.size + second for first, second in zip(down, across, strict=True))
+            table = sum(np.bincount(cell, self.weights, height * self.size) for cell in cells)
+            return np.reshape(table, (height, self.size)).astype(float, copy=False)
+        entries = np.ones(rows * len(pairs)) if self.weights is None else np.tile(self.weights, len(pairs))
+        where = np.concatenate(down, dtype=np.int32), np.concatenate(across, dtype=np.int32)
+        return sparse.coo_array((entries, where), shape=(height, self.size))
+
+    def _overlaps(self) -> Any:
+        """The scaled cross-products of the other factors' indicators."""
+        identity = sparse.eye_array(self.size, format="csr")
+        if len(self.others) == 1:
+            return identity
+        scale = sparse.diags_array(self.scale)
+        upper = scale @ sparse.csr_array(self._table(self.others, self.others, self.size)) @ scale
+        return identity + upper + upper.T
+
+    @cached_property
+    def _merged_links(self) -> Any:
+        return self.links.tocsr()
+
+    @cached_property
+    def _system(self) -> Any:
+        """The reduced system, written out."""
+        root = 1 / np.sqrt(self.totals[self.main])
+        if not sparse.issparse(self.links):
+            scaled = root[:, None] * self.links * self.scale
+            return self.overlaps.toarray() - scaled.T @ scaled
+        scaled = sparse.diags_array(root) @ self._merged_links @ sparse.diags_array(self.scale)
+        return (self.overlaps - scaled.T.tocsr() @ scaled).tocsr()
+
+    @cached_property
+    def _factored(self) -> tuple[Array, Array]:
+        kept, root = ordered_cholesky(self._system.toarray() if sparse.issparse(self._system) else self._system)
+        return kept, invert_upper(root)
+
+    def _applying(self, links: Any) -> Any:
+        """The reduced system as an operator, at two passes over the links."""
+        transposed, totals = links.T, self.totals[self.main]
+
+        def times(vector: Array) -> Array:
+            through_main = transposed @ (links @ (self.scale * vector) / totals)
+            return np.asarray(self.overlaps @ vector - self.scale * through_main)
+
+        return sparse_linalg.LinearOperator((self.size, self.size), times, dtype=float)
+
+    def _directly(self, right: Array, length: float) -> Array:
+        kept, inverse_root = self._factored
+        solution = np.zeros(self.size)
+        solution[kept] = inverse_root @ (right[kept] @ inverse_root)
+        return solution
+
+    def _method(self, effort: int) -> tuple[Any, Any, int]:
+        """An operator, its preconditioner and the steps to allow. Each costs more to set up than the one before."""
+        if effort == 0:
+            return self._applying(self.links), None, 12
+        degrees = np.diff(self._merged_links.indptr).astype(float)
+        if effort == 1 and degrees @ degrees > 50 * len(self.codes[0]):
+            return self._applying(self._merged_links), None, 500
+        if effort == 1:
+            return self._system, sparse.diags_array(1 / np.maximum(self._system.diagonal(), 1e-6)), 500
+        # Levels linked only in long chains defeat iteration, and are the ones that factor with little fill.
+        nudged = (self._system + 1e-10 * sparse.eye_array(self.size)).tocsc()
+        factors = sparse_linalg.splu(nudged, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        return self._system, sparse_linalg.LinearOperator(nudged.shape, factors.solve, dtype=float), 100
+
+    def _choose_solver(self) -> tuple[_Solver, Array]:
+        """The cheapest method that recovers random effects. What it cannot recover of them is a null vector."""
+        trial = np.random.default_rng(0).normal(size=self.size) / self.scale
+        length = math.sqrt(sum_of_squares(trial))
+        right = self._applying(self.links) @ trial
+        if not sparse.issparse(self.links):
+            return self._directly, (trial - self._directly(right, length)) * self.scale
+        for self.effort in range(self.effort, 3):  # noqa: B020
+            operator, preconditioner, steps = self._method(self.effort)
+            solved = _iterating(operator, preconditioner, steps)(right, length)
+            if solved is not None:
+                return _iterating(operator, preconditioner, 10 * steps), (trial - solved) * self.scale
+        raise FitError("The absorbed effects did not converge: too few rows link their levels. Absorb fewer.")
+
+
+def _iterating(operator: Any, preconditioner: Any, steps: int) -> _Solver:
+    def solve(right: Array, length: float) -> Array | None:
+        solution, failed = sparse_linalg.cg(
+            operator, right, rtol=0, atol=TOLERANCE * length, maxiter=steps, M=preconditioner
+        )
+        return None if failed else solution
+
+    return solve
+
+
+def _components(first: Array, second: Array, first_levels: int, second_levels: int) -> int:
+    """Into how many sets the levels fall that no row links."""
+    anchors = np.empty(first_levels, dtype=np.intp)
+    anchors[first] = second
+    labels, count = np.arange(second_levels), second_levels
+    # A sample of the rows usually links everything.
+    for rows in (slice(None, None, max(1, len(first) // (30 * second_levels))), slice(None)):
+        ends = labels[second[rows]], labels[anchors[first[rows]]]
+        apart = ends[0] != ends[1]
+        graph = sparse.coo_array((np.ones(np.count_nonzero(apart)), (ends[0][apart], ends[1][apart])), (count, count))
+        count, merged = csgraph.connected_components(graph, directed=False)
+        if count == 1:
+            break
+        labels = merged[labels]
+    return int(count)
+
+
+def unnested_effects(absorbed: Sequence[Array], clusters: Sequence[Array]) -> int:
+    """The effects that count against clustered errors: a constant, and those of factors that lie in no cluster."""
+    count = 1
+    for factor in absorbed:
+        levels = int(factor.max()) + 1
+        if not any(_lies_within(factor, levels, cluster) for cluster in clusters):
+            count += levels - 1
+    return count
+
+
+def _lies_within(factor: Array, levels: int, cluster: Array) -> bool:
+    owner = np.empty(levels, dtype=cluster.dtype)
+    for rows in (slice(20_000), slice(None)):
+        owner[factor[rows]] = cluster[rows]
+        if not np.array_equal(owner[factor[rows]], cluster[rows]):
+            return False
+    return True
