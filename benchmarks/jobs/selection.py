@@ -44,7 +44,9 @@ def step_job(name, rows, numbers, levels=(), *, logit=False):
     def ours(data):
         return sr.step(model(formula, data)).fit.statistics["aic"]
 
-    return Job(f"step, {name}", partial(table, rows, numbers, levels), ours, {"R": R(f"AIC(step({call}, trace = 0))")})
+    peer = {"R": R(f"AIC(step({call}, trace = 0))")}
+    peers, slow = ({}, peer) if rows * numbers > 1e6 else (peer, {})
+    return Job(f"step, {name}", partial(table, rows, numbers, levels), ours, peers, slow)
 
 
 def subset_job(name, rows, numbers, response="y"):
@@ -97,6 +99,7 @@ JOBS = [
     rfe_job("20k rows, 66 terms", 20_000, 66),
     rfe_job("300 rows, 12 terms", 300, 12),
     step_job("20k rows, 66 terms", 20_000, 66),
+    step_job("5k rows, 30 terms", 5_000, 30),
     step_job("300 rows, 10 numbers and 2 factors", 300, 10, (4, 7)),
     step_job("logit, 5k rows, 16 terms", 5_000, 16, logit=True),
     subset_job("2k rows, 25 terms", 2_000, 25),

@@ -61,9 +61,12 @@ class Candidates:
     @cached_property
     def margins(self) -> list[Active]:
         """For each term, the terms within it: a and b for a:b."""
-        keys = list(self.positions)
+        holders: dict[str, list[frozenset[str]]] = {}
+        for key in self.positions:
+            holders.setdefault(min(key), []).append(key)
         return [
-            frozenset(j for j, other in enumerate(keys) if other < key) if len(key) > 1 else Active() for key in keys
+            Active(self.positions[other] for name in key for other in holders.get(name, ()) if other < key)
+            for key in self.positions
         ]
 
     @cached_property
@@ -73,6 +76,12 @@ class Candidates:
             for j in margins:
                 above[j].add(i)
         return list(map(frozenset, above))
+
+    @cached_property
+    def kin(self) -> list[Active]:
+        """For each term, those that read all the columns that it does: a:b and I(a^2) for a."""
+        columns = [{name for variable in term for name in variable.names()} for term in self.terms]
+        return [Active(i for i, other in enumerate(columns) if own <= other) for own in columns]
 
     def droppable(self, active: Active) -> list[int]:
         return [i for i in sorted(active - self.kept) if active.isdisjoint(self.containers[i])]
@@ -108,7 +117,7 @@ def coding_is_stable(encoder: Encoder) -> bool:
     keys = set(map(frozenset, terms.terms))
     for i, term in enumerate(terms.terms):
         for variable in term:
-            if isinstance(encoder.codings[variable.text], FactorCoding):
+            if isinstance(encoder.codings.get(variable.text), FactorCoding):
                 rest = frozenset(term) - {variable}
                 if not terms.intercept or (rest and rest not in keys and any(rest <= set(t) for t in terms.terms[:i])):
                     return False

@@ -83,17 +83,17 @@ def plot_learning(table: pd.DataFrame, metric: Metric, ax: Any) -> Any:
     return figure
 
 
-def plot_tuning(table: pd.DataFrame, names: list[str], metric: Metric, ax: Any) -> Any:
-    """`table` has the best setting first."""
+def plot_tuning(table: pd.DataFrame, names: list[str], logged: set[str], metric: Metric, ax: Any) -> Any:
+    """`table` has the best setting first. The `logged` parameters were searched on the log scale."""
     labelled = {name: table[name] if _is_numeric(table[name]) else table[name].map(str) for name in names}
     table = table.assign(**labelled).dropna(subset=metric.name).drop_duplicates(names)
     # The parameter with more values takes the horizontal axis, if it is a number.
     names = sorted(names, key=lambda name: (not _is_numeric(table[name]), -table[name].nunique()))
     with canvas(ax) as (figure, [axes]):
         if len(names) == 1 or table[names[1]].nunique() <= 5:
-            _curves(axes, table, names, metric)
+            _curves(axes, table, names, logged, metric)
         else:
-            _surface(axes, table, names, metric)
+            _surface(axes, table, names, logged, metric)
         axes.set(xlabel=names[0])
     return figure
 
@@ -112,12 +112,13 @@ def _positions(axes: Any, which: str, values: pd.Series) -> Array:
     return np.asarray(values)
 
 
-def _log_if_wide(axes: Any, which: str, values: pd.Series) -> None:
-    if _is_numeric(values) and 0 < 50 * values.min() < values.max() and values.median() < values.max() / 4:
+def _log_if_wide(axes: Any, which: str, values: pd.Series, logged: set[str]) -> None:
+    skewed = _is_numeric(values) and 0 < 50 * values.min() < values.max() and values.median() < values.max() / 4
+    if skewed or values.name in logged:
         log_axis(axes, which)
 
 
-def _curves(axes: Any, table: pd.DataFrame, names: list[str], metric: Metric) -> None:
+def _curves(axes: Any, table: pd.DataFrame, names: list[str], logged: set[str], metric: Metric) -> None:
     across, scores = _positions(axes, "x", table[names[0]]), table[metric.name].to_numpy()
     errors, lines = table["std_error"].to_numpy(), {}
     series, labels = pd.factorize(table[names[1]], sort=True) if names[1:] else (np.zeros(len(table)), [""])
@@ -133,12 +134,12 @@ def _curves(axes: Any, table: pd.DataFrame, names: list[str], metric: Metric) ->
     axes.plot(across[0], scores[0], "o", markersize=11, markerfacecolor="none", color="black")
     if names[1:]:
         legend(axes, list(lines.values()), list(lines), names[1])
-    _log_if_wide(axes, "x", table[names[0]])
-    _log_if_wide(axes, "y", table[metric.name])
+    _log_if_wide(axes, "x", table[names[0]], logged)
+    _log_if_wide(axes, "y", table[metric.name], logged)
     axes.set(ylabel=f"Held-out {metric.label}")
 
 
-def _surface(axes: Any, table: pd.DataFrame, names: list[str], metric: Metric) -> None:
+def _surface(axes: Any, table: pd.DataFrame, names: list[str], logged: set[str], metric: Metric) -> None:
     cells = table.pivot(index=names[1], columns=names[0], values=metric.name)
     if len(table) > cells.size / 2:
         rows, columns = (
@@ -149,8 +150,8 @@ def _surface(axes: Any, table: pd.DataFrame, names: list[str], metric: Metric) -
     else:
         across, up = _positions(axes, "x", table[names[0]]), _positions(axes, "y", table[names[1]])
         axes.figure.colorbar(axes.scatter(across, up, c=table[metric.name]), ax=axes, label=metric.label)
-        _log_if_wide(axes, "x", table[names[0]])
-        _log_if_wide(axes, "y", table[names[1]])
+        _log_if_wide(axes, "x", table[names[0]], logged)
+        _log_if_wide(axes, "y", table[names[1]], logged)
         x, y = across[0], up[0]
     axes.plot(x, y, "o", markersize=11, markerfacecolor="none", color=COLOURS[1])
     axes.set(ylabel=names[1])

@@ -17,7 +17,7 @@ from statreg.selection.candidates import Active, Candidates
 from statreg.selection.columns import Columns
 from statreg.selection.linear import Products
 from statreg.selection.result import Selection, select
-from statreg.selection.sample import searchable, without_dot
+from statreg.selection.sample import searchable, spelt_out
 from statreg.selection.search import Choice, TermSearch
 from statreg.selection.submodels import Submodels
 from statreg.solvers.irls import Observations
@@ -32,7 +32,7 @@ def mutual_information(fit: Any, *, seed: int | None = 0) -> pd.DataFrame:
     It sees curved and non-monotone relations. To choose terms by it, use `rfe(fit, rank="mutual_information")`.
     """
     searchable(fit, "mutual_information()")
-    candidates = Candidates.of(without_dot(fit.spec, fit.training.data).formula)
+    candidates = Candidates.of(spelt_out(fit.spec, fit).formula)
     information = term_information(fit, candidates, None if seed is None else whole_number("seed", seed, 0))
     table = pd.DataFrame({"term": list(candidates.labels), "mutual_information": information})
     return table.sort_values("mutual_information", ascending=False, kind="stable", ignore_index=True)

@@ -12,7 +12,7 @@ from statreg.core.arrays import Array, sum_of_squares
 from statreg.selection.candidates import Active
 from statreg.selection.columns import Columns, ColumnSubmodels
 from statreg.selection.linear import LinearSubmodels
-from statreg.selection.submodels import Loss, Moves, Submodel, Submodels
+from statreg.selection.submodels import Loss, Moves, Submodel, Submodels, scales_deviance
 from statreg.solvers.families import Family
 from statreg.solvers.irls import IrlsResult, Observations, Step, irls, linearise
 from statreg.solvers.least_squares import Solution
@@ -60,7 +60,10 @@ class GeneralisedSubmodels(ColumnSubmodels):
             if result.family.extra_parameters or not self.known_dispersion:
                 misfit = -2 * replace(self.likelihood, rows=rows, trials=None).log_likelihood(result)
             position = _Position(coefficients, result.family, result.converged and result.drift is None)
-            self._fits[active] = Submodel(active, result.solution.rank, result.deviance, misfit, position)
+            rank, dispersion = result.solution.rank, None
+            if scales_deviance(result.family):
+                dispersion = _pearson_dispersion(result)
+            self._fits[active] = Submodel(active, rank, result.deviance, misfit, position, dispersion)
         return self._fits[active]
 
     def moved(self, model: Submodel, term: int) -> Submodel:
@@ -113,6 +116,9 @@ class GeneralisedSubmodels(ColumnSubmodels):
         result = irls(rows, result.family, Step(), start=result.position)
         if self.known_dispersion:
             return result.solution, result.position, 1.0, math.inf
-        df = rows.count - result.solution.rank
-        pearson = sum_of_squares(result.working.residuals, result.working.weights)
-        return result.solution, result.position, pearson / df if df else math.nan, df
+        return result.solution, result.position, _pearson_dispersion(result), rows.count - result.solution.rank
+
+
+def _pearson_dispersion(result: IrlsResult) -> float:
+    df = len(result.working.mean) - result.solution.rank
+    return sum_of_squares(result.working.residuals, result.working.weights) / df if df else math.nan

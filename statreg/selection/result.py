@@ -10,7 +10,7 @@ import pandas as pd
 from statreg.core.errors import listing, recording
 from statreg.core.options import public
 from statreg.selection.candidates import Candidates
-from statreg.selection.sample import Sample, without_dot
+from statreg.selection.sample import Sample, spelt_out
 from statreg.selection.search import Choice, TermSearch
 from statreg.selection.searched import SearchedFit, SelectedFit
 from statreg.tables.table import Summary, Writable
@@ -18,7 +18,7 @@ from statreg.tables.table import Summary, Writable
 
 def select(sample: Sample, search: TermSearch, n_jobs: Any = 1) -> "Selection":
     chosen, choice, candidates = search.run(sample, n_jobs)
-    start = without_dot(sample.fit.spec, sample.fit.training.data)
+    start = spelt_out(sample.fit.spec, sample.fit)
     if search.reads_response and hasattr(chosen, "estimates"):
         return Selection(SelectedFit(chosen, start, search, None, n_jobs), choice, candidates)
     return Selection(SearchedFit(chosen, start, search), choice, candidates)

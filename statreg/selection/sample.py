@@ -1,6 +1,5 @@
 """A model's recipe with the rows it was fitted on: what every resampling tool starts from."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,15 +10,14 @@ import pandas as pd
 from statreg.core.arrays import Array, take
 from statreg.core.errors import DataError, UnsupportedError, recording
 from statreg.core.protocols import require_fit
-from statreg.formula.columns import to_series
 from statreg.formula.parser import parse
 from statreg.formula.scope import Memory
-from statreg.formula.syntax import Call, Dot, Node, quote
-from statreg.formula.terms import parse_formula, update_formula
+from statreg.formula.syntax import Call, Node, quote
+from statreg.formula.terms import has_dot, parse_formula, update_formula
 from statreg.io.frames import visible_columns
 from statreg.selection.folds import FoldPlan, Folds, plan_folds
 
-# These read neighbouring rows, so they would change if some rows were taken away first.
+# These read other rows. Their values are taken once, on all rows, and travel with the training data.
 _ROW_ORDER_FUNCTIONS = ("lag", "lead", "diff")
 _NO_ROWS = np.arange(0)
 
@@ -131,7 +129,8 @@ def sample_of(fit: Any, tool: str) -> Sample:
     weights = take(training.weights, scored) if fit.outcome in ("binary", "categories") else None
     spare = _NO_ROWS
     if hasattr(recipe, "with_options"):
-        recipe, data = _with_row_order_kept(fit, without_dot(recipe, data), data)
+        _refuse_learning_within_lags(fit)
+        recipe = spelt_out(recipe, fit)
         if used is not None:
             recipe, data = only_rows(recipe, data, used)
             spare = np.flatnonzero(~data["(subset)"].to_numpy())
@@ -148,13 +147,14 @@ def searchable(fit: Any, tool: str) -> Sample:
     return sample_of(fit, tool)
 
 
-def without_dot(spec: Any, data: pd.DataFrame) -> Any:
-    """With `.` written out, so that columns added for the folds do not join the model."""
+def spelt_out(spec: Any, fit: Any) -> Any:
+    """With `.` and `quadratic()` written as the terms that they gave on the fit's rows."""
     formula = parse_formula(spec.formula)
-    if "." not in spec.formula or not any(isinstance(node, Dot) for node in formula.parts[0].walk()):
+    if not has_dot(formula.parts[0]) and "quadratic(" not in formula.text:
         return spec
+    columns = visible_columns(fit.training.data)
     with recording(quiet=True):
-        return spec.with_options(formula=update_formula(formula, "~ .", visible_columns(data)))
+        return spec.with_options(formula=update_formula(formula, "~ .", columns, fit.encoder.terms))
 
 
 def only_rows(spec: Any, data: pd.DataFrame, used: Array) -> tuple[Any, pd.DataFrame]:
@@ -180,25 +180,11 @@ def row_order_calls(formula: str) -> list[Call]:
     return [node for node in parse(formula).walk() if isinstance(node, Call) and node.function in _ROW_ORDER_FUNCTIONS]
 
 
-def with_calls_as_columns(formula: str) -> str:
-    """Each lag or difference replaced by a column of the same name."""
-    texts = sorted({call.text for call in row_order_calls(formula)}, key=len, reverse=True)
-    if not texts:
-        return formula
-    pattern = r"(?<![\w.`])(?:" + "|".join(map(re.escape, texts)) + ")"
-    return re.sub(pattern, lambda match: quote(match[0]), parse_formula(formula).text)
-
-
-def _with_row_order_kept(fit: Any, spec: Any, data: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
-    calls = row_order_calls(spec.formula)
-    if not calls:
-        return spec, data
-    scope, columns = fit.encoder.scope(data), {}
+def _refuse_learning_within_lags(fit: Any) -> None:
+    calls = row_order_calls(fit.spec.formula)
     for call in calls:
-        columns[call.text] = to_series(scope.column(call)).set_axis(data.index)
-        if inner := [node for node in learning_calls(call, scope.memory) if node not in calls]:
+        if inner := [node for node in learning_calls(call, fit.encoder.memory) if node not in calls]:
             raise UnsupportedError(
                 f"{call.text} cannot be relearnt in each fold, since {inner[0].text} would see the held-out rows. "
                 f"Put {call.function}() innermost, as in scale({call.function}(x))."
             )
-    return spec.with_options(formula=with_calls_as_columns(spec.formula)), data.assign(**columns)

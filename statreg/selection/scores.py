@@ -78,7 +78,7 @@ def held_out(sample: Sample, folds: Folds, n_jobs: Any = 1, *, refit: bool = Fal
     plain = plain and not span_is_learnt(sample.fit.encoder, sample.recipe.weights)
     if plain and folds.leaves_one_out:
         return _leave_one_out(sample, folds, n_jobs)
-    linear = linear_submodels(sample, Candidates.of(sample.recipe.formula)) if plain else None
+    linear = linear_submodels(sample, Candidates.of(sample.fit.encoder.terms.text)) if plain else None
     parts = run_jobs(partial(_one_fold, sample, folds, linear), range(len(folds)), n_jobs=n_jobs, label="Folds")
     rows, observed, predicted, unseen = (np.concatenate(column) for column in zip(*parts, strict=True))
     blocks = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])

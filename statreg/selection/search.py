@@ -12,7 +12,7 @@ from statreg.core.options import whole_number
 from statreg.selection.candidates import Active, Candidates
 from statreg.selection.engines import submodels
 from statreg.selection.folds import FoldPlan, Folds
-from statreg.selection.sample import Sample, only_rows, sample_of, without_dot
+from statreg.selection.sample import Sample, only_rows, sample_of, spelt_out
 from statreg.selection.submodels import Submodels
 
 
@@ -76,15 +76,13 @@ class TermSearch(Search):
         return self
 
     def run(self, sample: Sample, n_jobs: Any = 1) -> tuple[Any, Choice, Candidates]:
-        """The chosen fit, how it was chosen, and the candidates as the user wrote them."""
+        """The chosen fit, how it was chosen, and the candidates."""
         fit = sample.fit
-        start = without_dot(fit.spec, fit.training.data)
+        start = spelt_out(fit.spec, fit)
         candidates = Candidates.of(start.formula, self.keep)
         if not candidates.terms:
             raise OptionError("The model has no terms to choose among. Fit it with every candidate first.")
-        models = submodels(
-            sample, replace(Candidates.of(sample.recipe.formula), kept=candidates.kept), tests=self.uses_tests
-        )
+        models = submodels(sample, candidates, tests=self.uses_tests)
         with recording(quiet=True):
             choice = self.choose(models, models.screened(sample.rows - 1), n_jobs)
         return final_fit(start.with_options(formula=candidates.text(choice.active)), sample), choice, candidates

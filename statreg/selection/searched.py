@@ -16,6 +16,7 @@ from statreg.selection.candidates import Candidates
 from statreg.selection.sample import sample_of
 from statreg.selection.search import Search, SearchRecipe, TermSearch
 from statreg.selection.splitting import SplitTests, combined, split_tests
+from statreg.selection.submodels import smooth_owners
 from statreg.tables.table import Summary, Table
 
 # These give the plain fit's p-values, or a fit that has forgotten the search.
@@ -77,7 +78,7 @@ class SelectedFit(SearchedFit):
     def __getattr__(self, name: str) -> Any:
         member = super().__getattr__(name)
         if name not in _NAIVE:
-            return member
+            return self._smooths if name == "smooths" else member
 
         def naive(*arguments: Any, **options: Any) -> Any:
             warn(f"{name}() ignores the search that chose these terms, so its p-values are too small.", FitWarning)
@@ -126,6 +127,16 @@ class SelectedFit(SearchedFit):
             "p_value": combined(tests.term_p_values),
         }
         return pd.DataFrame(columns)
+
+    def _smooths(self) -> pd.DataFrame:
+        """A GAM's smooths, each with the p-value of its whole term, which allows for the search."""
+        p_values = self.term_tests().set_index("term")["p_value"]
+        return self.chosen.smooths().assign(p_value=p_values[smooth_owners(self.chosen)].to_numpy())
+
+    @public
+    def sentence(self, term: str, level: float = 0.95, exponentiate: bool = False) -> str:
+        """One coefficient as a paper would print it."""
+        return f"{type(self.chosen).sentence(self, term, level, exponentiate)} (CI and p adjusted for selection)"
 
     @public
     def confint(self, method: str = "split", level: float = 0.95) -> pd.DataFrame:

@@ -82,11 +82,11 @@ class _Split(NamedTuple):
     active: Active
     estimates: Estimates
     term_p_values: dict[int, float]
+    tested: int
 
 
-def split_tests(sample: Sample, search: TermSearch, chosen: Any, written: Candidates, n_jobs: Any = 1) -> SplitTests:
-    """`sample` is the full model's, and `written` its candidates as the user wrote them."""
-    candidates = replace(Candidates.of(sample.recipe.formula), kept=written.kept)
+def split_tests(sample: Sample, search: TermSearch, chosen: Any, candidates: Candidates, n_jobs: Any = 1) -> SplitTests:
+    """`sample` is the full model's."""
     searching = submodels(sample, candidates).for_splitting()
     testing = searching
     if not sample.recipe.covariance.is_default:
@@ -96,7 +96,7 @@ def split_tests(sample: Sample, search: TermSearch, chosen: Any, written: Candid
     task = partial(_one_split, search.for_splitting(), searching, testing, halves)
     results = run_jobs(task, range(search.splits), n_jobs=n_jobs, label="Splits")
 
-    final = Active(written.positions[key] for key in Candidates.of(chosen.formula).positions)
+    final = Active(candidates.positions[key] for key in Candidates.of(chosen.formula).positions)
     names = {_in_any_order(name): j for j, name in enumerate(chosen.estimates.names)}
     values, errors = np.full((2, search.splits, len(chosen.estimates.names)), np.nan)
     df, tested = np.ones((2, search.splits))
@@ -112,19 +112,19 @@ def split_tests(sample: Sample, search: TermSearch, chosen: Any, written: Candid
         for j in np.flatnonzero(sound):
             if (at := names.get(_in_any_order(estimates.names[j]))) is not None:
                 values[i, at], errors[i, at] = estimates.values[j], own_errors[j]
-        df[i], tested[i] = np.min(np.append(estimates.df, np.inf)), max(sum(map(len, estimates.terms.values())), 1)
+        df[i], tested[i] = np.min(np.append(estimates.df, np.inf)), max(result.tested, 1)
         picked[i, list(result.active)] = True
         term_p_values[i, list(result.term_p_values)] = np.array([*result.term_p_values.values()]) * len(result.active)
-    return SplitTests(written.labels, values, errors, df, tested, term_p_values, picked, results.count(None))
+    return SplitTests(candidates.labels, values, errors, df, tested, term_p_values, picked, results.count(None))
 
 
 def _comparable(split: _Split, final: Active, candidates: Candidates) -> Array:
-    """Which coefficients mean what the final model's do. An intercept needs all its terms, and a main effect its
-    interactions."""
+    """Which coefficients mean what the final model's do. An intercept needs all its terms, and any other
+    those that bend or cross its own."""
     comparable = np.full(len(split.estimates.names), final <= split.active)
     for term in split.active:
         columns = list(split.estimates.terms.get(candidates.labels[term], ()))
-        comparable[columns] = candidates.containers[term] & final <= split.active
+        comparable[columns] = candidates.kin[term] & final <= split.active
     return comparable
 
 
@@ -146,7 +146,8 @@ def _one_split(search: TermSearch, searching: Submodels, testing: Submodels, hal
     for term in active:
         # Tested together with the interactions that hold it, a term's test does not depend on the coding.
         family = [term, *(candidates.containers[term] & active)]
-        columns = [j for label in candidates.named(family) for j in estimates.terms.get(label, ())]
+        joint = [j for label in candidates.named(family) for j in estimates.terms.get(label, ())]
         label = candidates.labels[term]
-        p_values[term] = smooths[label] if label in smooths else math.exp(wald_log_p(estimates, columns))
-    return _Split(active, estimates, p_values)
+        p_values[term] = smooths[label] if label in smooths else math.exp(wald_log_p(estimates, joint))
+    tested = sum(1 if label in smooths else len(columns) for label, columns in estimates.terms.items())
+    return _Split(active, estimates, p_values, tested)

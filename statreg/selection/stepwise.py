@@ -137,25 +137,26 @@ class Stepwise(TermSearch):
         price = price_of_a_parameter(self.criterion, models.sample.rows)
 
         def loss(moves: Moves) -> Array:
-            change = moves.misfit - moves.model.misfit + price * (moves.rank - moves.model.rank)
+            change = moves.misfit_change + price * (moves.rank - moves.model.rank)
             if moves.df.all():
                 return np.asarray(change)
             # As in R, a wholly aliased term leaves before any other, the last of them first, and never enters.
             return np.where(moves.df > 0, change, np.where(moves.adding, np.inf, -1e200 * (1 + np.array(moves.terms))))
 
         models = models.by_maximum_likelihood()
-        model = models.fit(first)
+        model, before = models.fit(first), math.inf
         while True:
-            yield model.active, model.misfit + price * model.rank
+            yield model.active, (value := model.misfit + price * model.rank)
             leaving, entering = self._allowed(models, scope, model.active)
-            if not (terms := leaving + entering):
+            # A move chosen by scaled deviance can raise the criterion itself, and R then stops.
+            if not (terms := leaving + entering) or value > before + LEAST_GAIN * max(abs(before), 1):
                 return
             term, change = models.best(model, terms, loss)
             if change >= -LEAST_GAIN and models.skips_moves:
                 term, change = models.best(model, terms, loss, thorough=True)
             if change >= -LEAST_GAIN:
                 return
-            model = models.moved(model, term)
+            model, before = models.moved(model, term), value
 
     def _by_p(self, models: Submodels, scope: Active, first: Active) -> Steps:
         model, log_p, visited = models.fit(first), math.nan, set()

@@ -20,18 +20,23 @@ from statreg.selection.candidates import Active, Candidates, reads_response
 from statreg.selection.folds import Folds
 from statreg.selection.metrics import Metric, choose_metric
 from statreg.selection.sample import Sample
+from statreg.solvers.families import Family
 from statreg.solvers.likelihood import likelihood_of
 
 
 @dataclass(frozen=True, eq=False)
 class Submodel:
-    """`misfit` is −2 log-likelihood, up to a constant. `solution` is whatever its maker needs to predict."""
+    """`misfit` is −2 log-likelihood, up to a constant. `solution` is whatever its maker needs to predict.
+
+    `dispersion` is Pearson's, for the families whose neighbouring models R compares by scaled deviance.
+    """
 
     active: Active
     rank: float
     deviance: float
     misfit: float
     solution: Any
+    dispersion: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,15 @@ class Moves:
     @property
     def adding(self) -> Array:
         return np.array([term not in self.model.active for term in self.terms])
+
+    @property
+    def misfit_change(self) -> Array:
+        model = self.model
+        return (
+            self.misfit - model.misfit
+            if model.dispersion is None
+            else (self.deviance - model.deviance) / model.dispersion
+        )
 
     @property
     def df(self) -> Array:
@@ -167,6 +181,10 @@ class Submodels(ABC):
         return model.active
 
 
+def scales_deviance(family: Family) -> bool:
+    return not family.fixed_dispersion and family.name != "gaussian"
+
+
 def log_f_tail(statistic: Array, df: Array, df_resid: Array | float) -> Array:
     """Zero where there is no test. Past the smallest double it follows chi-squared's tail, which keeps the order."""
     result = np.log(np.fmin(f_p_value(statistic, df, df_resid), 1.0))
@@ -211,7 +229,9 @@ class RefittedSubmodels(Submodels):
         rank = (statistics.get("aic", math.nan) - misfit) / 2
         if self._tests_by_deviance or not math.isfinite(rank):
             rank = self.sample.rows - statistics.get("df_resid", math.nan)
-        return Submodel(active, rank, statistics.get("deviance", math.nan), misfit, refit)
+        likelihood = likelihood_of(refit)
+        dispersion = likelihood.dispersion if likelihood and scales_deviance(likelihood.family) else None
+        return Submodel(active, rank, statistics.get("deviance", math.nan), misfit, refit, dispersion)
 
     def fold(self, folds: Folds, i: int) -> "RefittedSubmodels":
         training, held = self.sample.split(folds, i)
@@ -244,11 +264,16 @@ class RefittedSubmodels(Submodels):
         refit = self._spec(active).fit(self.sample.frame, like)
         labels, located = self.candidates.labels, self.candidates.located(refit.encoder)
         terms = {labels[i]: refit.estimates.terms.get(own, ()) for i, own in located.items()}
-        smooths = {labels[i]: p_value for i, p_value in self._smooth_p_values(refit, active).items()}
+        smooths = {labels[i]: p_value for i, p_value in self._smooth_p_values(refit).items()}
         return replace(refit.estimates, terms=terms), smooths
 
-    def _smooth_p_values(self, refit: Any, active: Active) -> dict[int, float]:
-        return {}
+    def _smooth_p_values(self, refit: Any) -> dict[int, float]:
+        """A term with a curve for each group gets the least of their p-values, times their number."""
+        if not hasattr(refit, "smooths"):
+            return {}
+        by_term = refit.smooths()["p_value"].fillna(1).groupby(smooth_owners(refit))
+        p_values = (by_term.min() * by_term.size()).clip(upper=1)
+        return {self.candidates.labels.index(label): p_value for label, p_value in p_values.items()}
 
     def adjusted_r_squared(self, model: Submodel) -> float:
         return float(model.solution.statistics.get("adj_r_squared", math.nan))
@@ -289,13 +314,18 @@ class RefittedSubmodels(Submodels):
             raise UnsupportedError(
                 f'This model ({refit.title}) cannot rank its terms. Use sr.step(fit, criterion="cv").'
             )
-        smooth = self._smooth_p_values(refit, model.active)
+        smooth = self._smooth_p_values(refit)
         return {
             term: math.log(max(smooth[term], 1e-300))
             if term in smooth
             else wald_log_p(refit.estimates, refit.estimates.terms[labels[term]])
             for term in terms
         }
+
+
+def smooth_owners(fit: Any) -> Array:
+    """The term of each row of a GAM's `smooths()`."""
+    return np.array([curve.smooth.term.call.label for curve in fit.encoder.curves], dtype=object)
 
 
 def wald_log_p(estimates: Estimates, columns: Sequence[int]) -> float:

@@ -18,9 +18,10 @@ from statreg.core.jobs import run_jobs, seeds
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public, whole_number
 from statreg.formula.parser import parse
+from statreg.formula.syntax import Literal
 from statreg.selection.folds import Folds
 from statreg.selection.metrics import METRICS, Metric, choose_metric, standard_error
-from statreg.selection.sample import Sample, row_order_calls, sample_of, with_calls_as_columns, without_dot
+from statreg.selection.sample import Sample, row_order_calls, sample_of, spelt_out
 from statreg.selection.scores import held_out
 from statreg.selection.search import Search, final_fit
 from statreg.selection.searched import SearchedFit
@@ -103,11 +104,11 @@ def tune(
         draws=whole_number("draws", draws, 2, MOST_SETTINGS),
         metric=choose_metric(metric, sample.outcome).name,
     )
-    start = without_dot(fit.spec, fit.rows("tune()").data)
+    start = spelt_out(fit.spec, fit)
     trials = tuner.trials(sample, n_jobs)
     if failed := [trial for trial in trials if trial.problem]:
         warn(f"{counted(len(failed), 'setting')} could not be scored. {failed[0].explained}", FitWarning)
-    chosen = final_fit(tuner.applied(start, trials[0].setting, sample), sample)
+    chosen = final_fit(tuner.applied(start, trials[0].setting), sample)
     return Tuning(SearchedFit(chosen, start, tuner), tuner, trials, n_jobs)
 
 
@@ -156,14 +157,14 @@ class Tuner(Search):
         sample = sample_of(start.fit(frame), "tune()")
         return final_fit(self._recipe(sample, self.trials(sample, 1)[0].setting), sample)
 
-    def applied(self, spec: Any, setting: Setting, sample: Sample) -> Any:
+    def applied(self, spec: Any, setting: Setting) -> Any:
         options, slots = dict(setting), set(_SLOT.findall(self.template or ""))
         if self.template is not None:
             options = {name: value for name, value in setting.items() if name not in slots}
             options["formula"] = _SLOT.sub(lambda slot: _in_formula(setting[slot[1]]), self.template)
         if constants := {name: options.pop(name) for name in list(options) if name in spec.context}:
             options["context"] = {**spec.context, **constants}
-        return without_dot(spec.with_options(**options), sample.fit.rows("tune()").data)
+        return spec.with_options(**options)
 
     def _setting(self, place: Array) -> Setting:
         return {
@@ -220,13 +221,12 @@ class Tuner(Search):
 
     def _recipe(self, sample: Sample, setting: Setting) -> Any:
         """A name that the model does not know is an error here, before any fitting."""
-        recipe = self.applied(sample.recipe, setting, sample)
-        read = {name for call in row_order_calls(sample.fit.spec.formula) for name in call.names()}
-        if read & setting.keys() or any(call.text not in sample.data for call in row_order_calls(recipe.formula)):
+        recipe = self.applied(sample.recipe, setting)
+        lags = set(row_order_calls(sample.fit.spec.formula))
+        if not lags.issuperset(row_order_calls(recipe.formula)) or any(setting.keys() & call.names() for call in lags):
             raise UnsupportedError(
                 "Lags and differences cannot be tuned. Make a column for each, and tune among those."
             )
-        recipe = recipe.with_options(formula=with_calls_as_columns(recipe.formula))
         if parse(recipe.formula).children[0] != parse(sample.recipe.formula).children[0]:
             raise OptionError("Every setting must keep the fit's left side, or their errors could not be compared.")
         return recipe
@@ -243,7 +243,10 @@ class Tuner(Search):
 
 
 def _in_formula(value: Any) -> str:
-    return f"c({', '.join(map(repr, value))})" if isinstance(value, list | tuple) else str(value)
+    if isinstance(value, list | tuple):
+        return f"c({', '.join(Literal(item).text for item in np.array(value).tolist())})"
+    # Without brackets, {a}^2 would square a negative number's size alone.
+    return f"({value})" if isinstance(value, int | float) and value < 0 else str(value)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -301,4 +304,5 @@ class Tuning(Writable):
         names = [one_of("The parameter", name, list(self.best)) for name in parameters] or list(self.best)[:2]
         if len(names) > 2:
             raise OptionError("A plot shows one or two parameters.")
-        return plot_tuning(self.tidy(), names, METRICS[self._tuner.metric], ax)
+        logged = {name for name, values in self._tuner.grid.items() if isinstance(values, Between) and values.log}
+        return plot_tuning(self.tidy(), names, logged, METRICS[self._tuner.metric], ax)

@@ -103,3 +103,16 @@ def test_plots_show_the_figures_of_their_tables():
     assert_allclose(curve.plot().axes[0].lines[0].get_ydata(), curve.tidy()["rmse"])
     assert_allclose(comparison.plot().axes[0].lines[-1].get_xdata(), comparison.tidy()["gap"])
     plt.close("all")
+
+
+def test_a_slope_is_judged_only_by_splits_that_hold_its_square():
+    table = noise_table(300, 2, 5).assign(x0=lambda d: d["x0"] + 10, y=lambda d: d["y"] + d["x0"] ** 2 / 8)
+    tidy = sr.step(sr.lm("y ~ x0 + I(x0^2) + x1", table), keep="x0").tidy().set_index("term")
+    assert "I(x0^2)" in tidy.index and tidy.loc["x0", "p_value"] > 0.05
+
+
+def test_a_gams_smooths_are_tested_as_whole_terms():
+    table = noise_table(200, 2, 6).assign(y=lambda d: d["y"] + 2 * np.cos(2 * d["x0"]))
+    fit = sr.rfe(sr.gam("y ~ s(x0, k = 8) + s(x1, k = 5)", table), 2, size=1, splits=4).fit
+    assert fit.formula == "y ~ s(x0, k = 8)"
+    assert fit.chosen.smooths()["p_value"][0] < fit.smooths()["p_value"][0] == fit.term_tests()["p_value"][0] < 1e-6

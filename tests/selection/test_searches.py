@@ -168,3 +168,26 @@ def test_pruning_drops_what_repeats_and_keeps_ordinary_p_values():
 def test_bad_searches_are_named(call, words):
     with pytest.raises(sr.StatregError, match=words):
         call(sr.lm("y ~ a + b", TABLE))
+
+
+def test_mixed_models_are_compared_by_full_likelihood_and_keep_their_random_effects():
+    selection = sr.step(sr.lmer("y ~ a + w + (1 | unit)", TABLE), criterion="bic")
+    assert selection.formula == "y ~ a + (1 | unit)"
+    expected = [sr.lmer(f"y ~ {right} + (1 | unit)", TABLE, reml=False).glance()["bic"] for right in ("a + w", "a")]
+    assert_allclose(selection.path["bic"], expected)
+
+
+def test_a_term_that_is_its_own_instrument_leaves_both_parts():
+    assert sr.rfe(sr.iv("y ~ a + w | total + w", TABLE), 2, size=1).formula == "y ~ a | total"
+
+
+def test_a_learner_drops_its_least_important_terms():
+    from sklearn.tree import DecisionTreeRegressor
+
+    table = noise_table(200, 3, 7).assign(y=lambda d: d["y"] / 4 + abs(d["x1"]))
+    assert sr.rfe(sr.learner("y ~ .", table, DecisionTreeRegressor(max_depth=3)), 2).terms == ["x1"]
+
+
+def test_quadratic_offers_only_the_squares_that_it_fitted():
+    selection = sr.step(sr.lm("y ~ quadratic(a + g)", TABLE))
+    assert {*selection.terms, *selection.dropped} == {"a", "g", "I(a^2)", "a:g"}
