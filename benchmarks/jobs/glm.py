@@ -49,13 +49,15 @@ def job(family, size, rows, numbers, levels):
         }
     else:
         peers = {peer.__name__: partial(peer, formula, family, term) for peer in (glum, statsmodels)}
-        peers["fixest"] = R(f"tstat(feglm({formula}, d, '{family}', vcov = 'iid', nthreads = 0))['{term}']", ("fixest",))
+        peers["fixest"] = R(
+            f"tstat(feglm({formula}, d, '{family}', vcov = 'iid', nthreads = 0))['{term}']", ("fixest",)
+        )
         peers["R"] = R(f"coef(summary(glm({formula}, {family}, d)))['{term}', 3]")
     slow = {label: peers.pop(label) for label in ("statsmodels", "R", "fixest") if rows > 100_000}
     name = f"{family}, {size} rows, {numbers} numbers, factors of {' and '.join(map(str, levels))} levels"
     data = partial(table, rows, numbers, levels)
-    # The peers stop early, and fixest takes the negative binomial's observed information.
-    return Job(name, data, partial(ours, formula, family, term), peers, slow, answer_rtol=2e-2)
+    # fixest and glum multiply the covariance by n / (n - k), and fixest takes theta's information into account.
+    return Job(name, data, partial(ours, formula, family, term), peers, slow, answer_rtol=3e-2)
 
 
 JOBS = [

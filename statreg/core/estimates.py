@@ -62,7 +62,8 @@ class Covariance:
     """The covariance `inner` of coefficients in the conditioner's basis, and the name of its kind.
 
     The columns of `unbounded` are directions, in the user's coefficients, along which the variance is infinite, as
-    under separation. `model` is the model's own covariance, where this one has replaced it.
+    under separation. `model` is the model's own covariance, where this one has replaced it, and `notes` are the
+    warnings that came with the replacement.
     """
 
     inner: Array
@@ -70,6 +71,7 @@ class Covariance:
     label: str = "classical"
     unbounded: Array | None = None
     model: "Covariance | None" = None
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def from_matrix(cls, matrix: Array, label: str = "classical") -> "Covariance":
@@ -80,7 +82,7 @@ class Covariance:
     @cached_property
     def matrix(self) -> Array:
         matrix = self.conditioner.restore(self.conditioner.restore(self.inner).T)
-        return matrix if self.unbounded is None else _made_infinite(matrix, self.unbounded.any(axis=1))
+        return matrix if self.unbounded is None else _made_infinite(matrix, np.asarray(self.unbounded.any(axis=1)))
 
     @property
     def std_errors(self) -> Array:

@@ -1,11 +1,14 @@
 """The result of a hypothesis test."""
 
+import html
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from statreg.core.numbers import format_number, format_p_statement
+
+_SHOWN_AS = {"std_error": "Std. error", "cohens_d": "Cohen's d", "hedges_g": "Hedges' g"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -56,6 +59,13 @@ class TestResult:
         return () if self.df is None else self.df if isinstance(self.df, tuple) else (self.df,)
 
     def __repr__(self) -> str:
-        details = ", ".join(f"{name.replace('_', ' ')} {format_number(value)}" for name, value in self.details.items())
+        details = ", ".join(
+            f"{_SHOWN_AS.get(name, name.replace('_', ' '))} {format_number(value)}"
+            for name, value in self.details.items()
+        )
         lines = [self.name, f"Null hypothesis: {self.null}", self.sentence(), details, *self.notes]
         return "\n".join(filter(None, lines))
+
+    def _repr_html_(self) -> str:
+        name, *lines = map(html.escape, repr(self).splitlines())
+        return f'<div class="statreg tex2jax_ignore mathjax_ignore"><h4>{name}</h4><p>{"<br>".join(lines)}</p></div>'

@@ -12,6 +12,7 @@ from statreg.core.distributions import f_p_value
 from statreg.core.errors import FitWarning, OptionError, listing, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import one_of, public
+from statreg.core.parallel import single_threaded_blas
 from statreg.core.protocols import Parametric, require_parametric
 from statreg.inference import restrictions
 from statreg.inference.nested import chosen_test, compare_nested, deviance_columns, titled
@@ -41,11 +42,15 @@ def anova(*fits: Any, type: int = 1, test: str | None = None) -> pd.DataFrame:
     test = chosen_test(fit, test)
     # Without interactions, types 2 and 3 test the same hypotheses.
     kind = 2 if type == 3 and not any(map(len, restrictions.containing(fit).values())) else type
+    if restrictions.has_smooths(fit):
+        return titled(_with_smooths(fit, max(kind, 2)), f"Tests of terms, type {max(type, 2)}", "wald", fit)
     if likelihood is not None and test != "wald":
         return titled(_by_deviance(fit, likelihood, kind, test), f"Analysis of deviance, type {type}", test, fit)
-    if test == "F" and likelihood is None and "sigma" in fit.statistics:
-        return titled(_by_squares(fit, kind), f"Analysis of variance, type {type}", test, fit)
-    return titled(_by_wald(fit, kind), f"Tests of terms, type {type}", "wald", fit)
+    # On small matrices, NumPy's and SciPy's BLAS threads spend longer waiting on each other than working.
+    with single_threaded_blas():
+        if test == "F" and likelihood is None and "sigma" in fit.statistics:
+            return titled(_by_squares(fit, kind), f"Analysis of variance, type {type}", test, fit)
+        return titled(_by_wald(fit, kind), f"Tests of terms, type {type}", "wald", fit)
 
 
 def _restrictions(fit: Parametric, kind: int, metric: Covariance) -> dict[str, Array]:
@@ -79,6 +84,8 @@ def _by_wald(fit: Parametric, kind: int) -> pd.DataFrame:
     """
     covariance = fit.estimates.covariance
     metric = covariance if kind == 2 else covariance.model or covariance
+    if kind == 1 and hasattr(fit.estimates, "between"):
+        metric = replace(covariance, inner=covariance.inner - fit.estimates.between)
     by_term = _restrictions(fit, kind, metric)
     if kind == 2 and covariance.model is not None and any(np.isnan(rows).any() for rows in by_term.values()):
         fallback = _restrictions(fit, kind, covariance.model)
@@ -93,6 +100,13 @@ def _by_wald(fit: Parametric, kind: int) -> pd.DataFrame:
     if len(untested := table["term"][table["statistic"].isna() & (table["df"] > 0)]):
         warn(f"There is no Wald test for {listing(untested)}: {why_untestable(fit.estimates)}.", FitWarning)
     return table[["term", "df", "df_resid", "statistic", "p_value"]]
+
+
+def _with_smooths(fit: Any, kind: int) -> pd.DataFrame:
+    """Under a penalty the terms have no order, so the smooths bring their own tests."""
+    smooths = fit.smooths().rename(columns={"ref_df": "df"}).assign(df_resid=float(np.nanmin(fit.estimates.df)))
+    table = _by_wald(fit, kind)
+    return pd.concat([table, smooths[table.columns]], ignore_index=True) if len(table) else smooths[table.columns]
 
 
 def _by_deviance(fit: Parametric, likelihood: Likelihood, kind: int, test: str) -> pd.DataFrame:

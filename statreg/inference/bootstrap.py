@@ -5,36 +5,34 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
-from scipy.linalg import lapack
 
-from statreg.core.arrays import Array, take
+from statreg.core.arrays import Array
 from statreg.core.distributions import t_critical
-from statreg.core.errors import FitError, FitWarning, StatregError, UnsupportedError, listing, warn
+from statreg.core.errors import FitError, FitWarning, UnsupportedError, listing, warn
 from statreg.core.estimates import Estimates
 from statreg.core.jobs import run_jobs, seeds
 from statreg.core.options import proportion, whole_number
 from statreg.core.protocols import Fit, Parametric, Spec
-from statreg.core.training import WorkingProblem
 from statreg.formula.parser import parse
 from statreg.formula.syntax import Call, Name, split
 from statreg.formula.values import Factor, label
 from statreg.inference.covariance import CovarianceChoice, clusters_of, describe_clusters
-from statreg.solvers.least_squares import least_squares
-from statreg.solvers.likelihood import Likelihood, likelihood_of, maximum_likelihood
-from statreg.solvers.separation import find_separation
+from statreg.inference.reweighting import Reweighting, one_by_one, with_their_meaning
+from statreg.solvers.likelihood import likelihood_of
 
 DRAWS = 999
 MOST_DRAWS = 1_000_000
-# Draws share a job, and its random stream, in batches of this size.
-BATCH = 20
-# Up to this many elements, a linear model's draws work on one dense copy of the design.
-SMALL_DESIGN = 200_000
+# Draws share a job, and its random stream, in batches of about this many rows in all.
+BATCH_ELEMENTS = 40_000
+
+# From a batch's repeats to each draw's values, or to why it has none.
+Task = Callable[[Array], Sequence[Array | str]]
 
 _jobs: ContextVar[Any] = ContextVar("bootstrap_jobs", default=1)
 
@@ -132,18 +130,19 @@ class _Sampler:
     def units(self) -> int:
         return min((len(factor.levels) for factor in self.ways), default=self.rows)
 
-    def repeats(self, generator: np.random.Generator) -> Array:
-        """How often each row is drawn. Crossed groupings are drawn separately (Owen, 2007)."""
+    def repeats(self, generator: np.random.Generator, draws: int) -> Array:
+        """How often each row is drawn, a draw to a row. Crossed groupings are drawn separately (Owen, 2007)."""
 
         def drawn(count: int) -> Array:
-            return np.bincount(generator.integers(count, size=count), minlength=count)
+            chosen = generator.integers(count, size=(draws, count)) + count * np.arange(draws)[:, None]
+            return np.bincount(chosen.ravel(), minlength=draws * count).reshape(draws, count)
 
-        by_way = [drawn(len(factor.levels))[factor.codes] for factor in self.ways]
-        return np.asarray(np.prod(by_way, axis=0)) if by_way else drawn(self.rows)
+        by_way = [drawn(len(factor.levels))[:, factor.codes] for factor in self.ways]
+        return reduce(np.multiply, by_way) if by_way else drawn(self.rows)
 
-    def run(self, task: Callable[[Array], Array], draws: int, seed: int | None, n_jobs: Any) -> Array:
-        draws = whole_number("draws", draws, 2, MOST_DRAWS)
-        sizes = [min(BATCH, draws - start) for start in range(0, draws, BATCH)]
+    def run(self, task: Task, draws: int, seed: int | None, n_jobs: Any) -> Array:
+        draws, most = whole_number("draws", draws, 2, MOST_DRAWS), min(100, max(1, BATCH_ELEMENTS // self.rows))
+        sizes = [min(most, draws - start) for start in range(0, draws, most)]
         batches = list(zip(seeds(seed, len(sizes)), sizes, strict=True))
         done = run_jobs(partial(self._batch, task), batches, n_jobs=n_jobs, label="Bootstrap")
         results = [result for batch in done for result in batch]
@@ -153,19 +152,11 @@ class _Sampler:
         blank = np.full_like(next(result for result in results if not isinstance(result, str)), np.nan)
         return np.array([blank if isinstance(result, str) else result for result in results])
 
-    def _batch(self, task: Callable[[Array], Array], batch: tuple[np.random.SeedSequence, int]) -> list[Array | str]:
-        generator = np.random.default_rng(batch[0])
-        results: list[Array | str] = []
-        for _ in range(batch[1]):
-            repeats = self.repeats(generator)
-            try:
-                results.append(task(repeats) if repeats.any() else "no rows were drawn.")
-            except StatregError as error:
-                results.append(str(error))
-        return results
+    def _batch(self, task: Task, batch: tuple[np.random.SeedSequence, int]) -> Sequence[Array | str]:
+        return task(self.repeats(np.random.default_rng(batch[0]), batch[1]))
 
 
-def _refitting(fit: Fit, statistic: Callable[[Any], Any]) -> Callable[[Array], Array]:
+def _refitting(fit: Fit, statistic: Callable[[Any], Any]) -> Task:
     """Refit from the data, by the fit's own recipe."""
     spec = fit.spec.with_options(covariance=CovarianceChoice())
     for node in parse(spec.formula).walk():
@@ -178,7 +169,7 @@ def _refitting(fit: Fit, statistic: Callable[[Any], Any]) -> Callable[[Array], A
     renamed = [node.name for term in groups for node in split(term, ":") if isinstance(node, Name)]
     frame = fit.rows("The bootstrap").frame
     labels = {name: pd.factorize(frame[name]) for name in dict.fromkeys(renamed) if name not in fixed}
-    return partial(_refit, spec, fit, frame, labels, statistic)
+    return partial(one_by_one, partial(_refit, spec, fit, frame, labels, statistic))
 
 
 def _refit(
@@ -195,74 +186,17 @@ def _refit(
     return np.asarray(statistic(spec.fit(sample, like=fit)), dtype=float).ravel()
 
 
-def _coefficients(fit: Parametric) -> Callable[[Array], Array]:
+def _coefficients(fit: Parametric) -> Task:
     """Plain linear models and GLMs are refitted on their design, with the repeats as weights."""
     likelihood, working = likelihood_of(fit), fit.rows("The bootstrap").working
-    if likelihood is not None:
-        return partial(_glm_coefficients, likelihood)
-    if working is not None and getattr(fit, "plain_least_squares", False):
-        return _LinearDraws(working, fit.estimates.values)
+    if working is not None and (likelihood is not None or getattr(fit, "plain_least_squares", False)):
+        return Reweighting(working, fit.estimates, likelihood)
     return _refitting(fit, partial(_refit_coefficients, fit.estimates.values))
-
-
-def _estimable(values: Array, null_space: Array | None, original: Array) -> Array:
-    """When a draw lacks a level, others may take its place and change their meaning. Those become NaN too."""
-    if null_space is None or np.isnan(values).sum() == np.isnan(original).sum():
-        return values
-    new = ~np.isnan(original[np.isnan(values)])
-    vectors = null_space[:, new] if null_space.shape[1] == len(new) else null_space
-    return np.where(vectors.any(axis=1), np.nan, values)
 
 
 def _refit_coefficients(original: Array, refit: Parametric) -> Array:
     estimates = refit.estimates
     if len(estimates.values) != len(original):
         raise FitError("a draw lacked a level of the response.")
-    values = _estimable(estimates.values, estimates.null_space, original)
+    values = with_their_meaning(estimates.values, estimates.null_space, original)
     return np.where(np.isinf(estimates.covariance.std_errors), values * np.inf, values)
-
-
-def _glm_coefficients(likelihood: Likelihood, repeats: Array) -> Array:
-    drawn = np.flatnonzero(repeats)
-    rows = likelihood.rows.take(drawn)
-    rows = replace(rows, weights=repeats[drawn] * (1.0 if rows.weights is None else rows.weights))
-    result = maximum_likelihood(rows, likelihood.family, start=likelihood.coefficients, tolerance=1e-6)
-    separation = find_separation(rows, result)
-    if separation is None and not result.converged:
-        raise FitError("the fit did not converge.")
-    values = _estimable(np.where(np.isnan(result.solution.coefficients), np.nan, result.position),
-                        result.solution.null_space, likelihood.coefficients)  # fmt: skip
-    if separation is not None:
-        values[separation.columns] *= np.inf
-    return values
-
-
-@dataclass(frozen=True, eq=False)
-class _LinearDraws:
-    """A draw's coefficients are the fit's plus those of the residuals."""
-
-    working: WorkingProblem
-    original: Array
-
-    @cached_property
-    def whitened(self) -> tuple[Array, Array] | None:
-        """Orthonormal columns and the residuals, one a row, with the matrix that takes their coefficients back."""
-        working = self.working
-        if not 0 < working.design.rows * len(working.bread) <= SMALL_DESIGN:
-            return None
-        root = np.linalg.cholesky(working.bread)
-        columns = np.vstack([root.T @ working.conditioned.dense().T, working.residuals])
-        return columns * (1 if working.weights is None else np.sqrt(working.weights)), working.conditioner.restore(root)
-
-    def __call__(self, repeats: Array) -> Array:
-        if self.whitened is not None:
-            columns, back = self.whitened
-            products = (columns[:-1] * repeats) @ columns.T
-            root, change, failed = lapack.dposv(products[:, :-1], products[:, -1])
-            if not failed and root.diagonal().min() > 1e-3:
-                return np.asarray(self.original + back @ change)
-        working, drawn = self.working, np.flatnonzero(repeats)
-        weights = take(working.weights, drawn)
-        weights = repeats[drawn] * (1.0 if weights is None else weights)
-        solution = least_squares(working.design.take(drawn), working.residuals[drawn], weights)
-        return _estimable(self.original + solution.coefficients, solution.null_space, self.original)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statreg.core.arrays import Array
-from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, counted, listing, warn
+from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, counted, listing, recording, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, whole_number
 from statreg.core.protocols import Parametric, require_scored
@@ -87,6 +87,14 @@ def estimates_with(fit: Parametric, choice: CovarianceChoice) -> Estimates:
     base = model_estimates(fit)
     if choice.is_default:
         return base
+    with recording(quiet=True) as notes:
+        robust = _robust_estimates(fit, base, choice)
+    for note in notes:
+        warn(note, FitWarning)
+    return replace(robust, covariance=replace(robust.covariance, notes=tuple(notes)))
+
+
+def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice) -> Estimates:
     if choice.kind == "DK":
         raise UnsupportedError('Driscoll-Kraay errors need the periods of sr.panel. For one series, use "HAC".')
     if choice.kind == "bootstrap":

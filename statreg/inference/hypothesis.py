@@ -19,7 +19,7 @@ from statreg.formula.syntax import Chain, Group, Literal, Name, Node, Unary, spl
 from statreg.inference.wald import wald_columns, wald_test, why_untestable
 
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
-_AFTER_NAME = re.compile(r"\s*(?:[-+*/=),^]|\Z)")
+_AFTER_NAME = re.compile(r"\s*(?:[-+*/=),^<>!]|\Z)")
 _UNKNOWN_NAME = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^-+*/=),\s])+")
 
 
@@ -32,7 +32,7 @@ def hypothesis(fit: Any, *equations: str | Sequence[str], level: float = 0.95) -
     """
     checked = require_parametric(fit, "hypothesis()")
     estimates, level = checked.estimates, proportion("level", level)
-    texts = [text for given in equations for text in (given if isinstance(given, list | tuple) else [given])]
+    texts: list[Any] = [text for given in equations for text in (given if isinstance(given, list | tuple) else [given])]
     if not texts or not all(isinstance(text, str) for text in texts):
         raise OptionError('hypothesis() needs equations as text, such as "x = 0" or "a = b".')
     rows = np.array([row for text in texts for row in _restrictions(text, estimates)])

@@ -14,7 +14,7 @@ from statreg.core.errors import DataError, FitWarning, OptionError, UnsupportedE
 from statreg.core.options import one_of
 from statreg.core.protocols import Parametric
 from statreg.formula.terms import parse_formula
-from statreg.inference.restrictions import check_nested, nesting
+from statreg.inference.restrictions import check_nested, has_smooths, nesting, tested_terms
 from statreg.inference.wald import wald_test, why_untestable
 
 _TEST_NAMES = {"F": "F tests", "chisq": "Likelihood-ratio tests", "wald": "Wald tests"}
@@ -74,7 +74,7 @@ def compare_nested(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
     fits = [fit.comparable() if hasattr(fit, "comparable") else fit for fit in fits]
     for small, large in (sorted(pair, key=_size) for pair in itertools.pairwise(fits)):
         # Smooths and absorbed effects are not in the design, or not all of them, so their nesting cannot be seen.
-        if not any(len(parse_formula(fit.spec.formula).parts) > 1 or hasattr(fit, "smooths") for fit in (small, large)):
+        if not any(len(parse_formula(fit.spec.formula).parts) > 1 or has_smooths(fit) for fit in (small, large)):
             check_nested(small, large)
     df_resid = np.array([fit.counts.used - _size(fit) for fit in fits])
     df = np.append(np.nan, np.diff([_size(fit) for fit in fits]))
@@ -110,12 +110,18 @@ def _by_wald(fits: Sequence[Parametric]) -> pd.DataFrame:
         absorbed = [parse_formula(one.spec.formula).parts[1:] for one in (small, large)]
         if absorbed[0] != absorbed[1] and any(_absorbs(one) for one in (small, large)):
             raise UnsupportedError("A Wald test cannot compare fits that absorb different effects.")
+        if has_smooths(large) and _smooth_terms(small) != _smooth_terms(large):
+            raise UnsupportedError("A Wald test cannot compare fits with different smooths. See fit.smooths().")
         rows, targets = nesting(small, large)
         statistic, df, p_value = wald_test(large, rows, targets)[:3] if len(rows) else (math.nan,) * 3
         if len(rows) and math.isnan(statistic):
             warn(f"There is no Wald test for '{fit.spec.formula}': {why_untestable(large.estimates)}.", FitWarning)
         records.append((fit.spec.formula, df, len(rows) * (1 if large is fit else -1), statistic, p_value))
     return pd.DataFrame(records, columns=["model", "df_resid", "df", "statistic", "p_value"])
+
+
+def _smooth_terms(fit: Parametric) -> set[str]:
+    return fit.estimates.terms.keys() - tested_terms(fit).keys()
 
 
 def _absorbs(fit: Parametric) -> bool:

@@ -24,7 +24,8 @@ def profile_limits(likelihood: Likelihood, estimates: Estimates, level: float, *
     critical = float(special.ndtri(0.5 + proportion("level", level) / 2))
     kept = np.flatnonzero(~np.isnan(estimates.values))
     rows = replace(likelihood.rows, design=likelihood.rows.design.select(kept))
-    profile = _Profile(replace(likelihood, rows=rows, coefficients=estimates.values[kept]), firth)
+    family = replace(likelihood.family, newton=likelihood.family.suits_newton)
+    profile = _Profile(replace(likelihood, rows=rows, family=family, coefficients=estimates.values[kept]), firth)
     covariance = replace(estimates.covariance, unbounded=None).matrix[np.ix_(kept, kept)]
     unbounded = np.isinf(estimates.covariance.std_errors[kept])
     limits = np.full((len(estimates.values), 2), np.nan)

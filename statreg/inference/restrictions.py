@@ -20,13 +20,21 @@ from statreg.solvers.least_squares import least_squares
 
 def tested_terms(fit: Parametric) -> dict[str, Array]:
     """The formula's terms with their coefficients. Thresholds and penalised smooths are not among them."""
-    known = fit.estimates.terms
-    return {label: np.array(known[label], dtype=np.intp) for label in fit.encoder.terms.labels if label in known}
+    known, labels = fit.estimates.terms, _unpenalised(fit).terms.labels
+    return {label: np.array(known[label], dtype=np.intp) for label in labels if label in known}
+
+
+def has_smooths(fit: Parametric) -> bool:
+    return _unpenalised(fit) is not fit.encoder
+
+
+def _unpenalised(fit: Parametric) -> Encoder:
+    return getattr(fit.encoder, "parametric", fit.encoder)
 
 
 def containing(fit: Parametric) -> dict[str, Array]:
     """For each term, the coefficients of the interactions that contain it."""
-    columns, terms = tested_terms(fit), fit.encoder.terms
+    columns, terms = tested_terms(fit), _unpenalised(fit).terms
     variables = {label: set(term) for label, term in zip(terms.labels, terms.terms, strict=True)}
     interactions = [label for label in columns if len(variables[label]) > 1]
     return {
@@ -38,10 +46,12 @@ def containing(fit: Parametric) -> dict[str, Array]:
 def sequential(estimates: Estimates, terms: Mapping[str, Array], metric: Covariance) -> dict[str, Array]:
     """Type 1: each term's columns, made orthogonal to all before them. The rows are orthonormal under `metric`."""
     in_terms = np.concatenate([np.arange(0), *terms.values()])
-    order = np.concatenate([np.setdiff1d(np.arange(len(estimates.values)), in_terms), in_terms])
+    order = np.concatenate([np.delete(np.arange(len(estimates.values)), in_terms), in_terms])
     order = order[~np.isnan(estimates.values[order])]
     rows = orthonormal(np.eye(len(estimates.values))[order[::-1]], metric)[::-1]
-    return {label: rows[np.isin(order, columns)] for label, columns in terms.items()}
+    place = np.full(len(estimates.values), -1)
+    place[order] = np.arange(len(order))
+    return {label: rows[place[columns][place[columns] >= 0]] for label, columns in terms.items()}
 
 
 def marginal(estimates: Estimates, columns: Array, beyond: Array, metric: Covariance) -> Array:
@@ -92,7 +102,7 @@ def refuse_aliased(estimates: Estimates) -> None:
 
 def sum_coded(fit: Parametric) -> dict[str, Array]:
     """Type 3: each term's coefficients as they would be under sum-to-zero contrasts."""
-    estimates, encoder = fit.estimates, fit.encoder
+    estimates, encoder = fit.estimates, _unpenalised(fit)
     refuse_aliased(estimates)
     values, rows = _spanning_rows(encoder)
     own, summed = encoder.design(values, rows).dense(), _sum_encoder(encoder).design(values, rows).dense()
@@ -105,7 +115,7 @@ def sum_coded(fit: Parametric) -> dict[str, Array]:
     # A multinomial model has the design's columns once for each outcome.
     places = np.hstack([np.sort(terms[label]).reshape(-1, len(encoder.term_columns[label])) for label in terms])
     for label in terms:
-        block = change[np.ix_(encoder.term_columns[label], source)]
+        block = change[np.ix_(np.array(encoder.term_columns[label]), source)]
         stacked = np.zeros((len(places), len(block), len(estimates.values)))
         for outcome, columns in enumerate(places):
             stacked[outcome][:, columns] = block
@@ -177,7 +187,7 @@ def nesting(small: Parametric, large: Parametric) -> tuple[Array, Array]:
     spanned = np.array(found[1:]).reshape(-1, len(kept)) / scale
     rows = np.zeros((len(kept) - len(spanned), len(ours.names)))
     rows[:, kept] = np.linalg.qr(spanned.T, "complete")[0][:, len(spanned) :].T / scale
-    return rows, rows[:, kept] @ found[0]
+    return rows, rows[:, kept] @ np.asarray(found[0])
 
 
 def check_nested(small: Parametric, large: Parametric) -> None:

@@ -73,7 +73,9 @@ def wald_test(fit: Parametric, combinations: Array, targets: Array | float = 0.0
         statistic, df = own(combinations, targets)
     else:
         statistic = joint_test(estimates, combinations, targets)[0]
-        involved = np.broadcast_to(estimates.df, len(estimates.values))[combinations.any(axis=0)]
+        involved = np.broadcast_to(np.asarray(estimates.df, dtype=float), len(estimates.values))[
+            combinations.any(axis=0)
+        ]
         df = float(np.nanmin(involved, initial=np.inf))
     if not estimates.covariance.bounded(combinations).all():
         statistic = np.nan

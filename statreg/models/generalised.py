@@ -8,11 +8,12 @@ import pandas as pd
 
 from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.design import Design
-from statreg.core.errors import FitWarning, counted, warn
+from statreg.core.errors import FitWarning, counted, listing, warn
 from statreg.core.options import one_of, public
 from statreg.core.protocols import Link, require_scored
 from statreg.core.training import Training, WorkingProblem
 from statreg.diagnostics.influence import influence_columns
+from statreg.formula.encoder import Encoder
 from statreg.models.parametric import ParametricFit
 from statreg.models.response import Response, observed_response
 from statreg.models.spec import Prepared
@@ -20,6 +21,7 @@ from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.families import Family, NegativeBinomial
 from statreg.solvers.irls import IrlsResult, Observations, irls, linearise
 from statreg.solvers.likelihood import DEVIANCE_TOLERANCE, LARGEST_THETA
+from statreg.solvers.separation import Separation
 from statreg.tables.table import Facts
 
 
@@ -147,3 +149,20 @@ def warn_of_doubts(result: IrlsResult) -> None:
         )
     if isinstance(family, NegativeBinomial) and not family.known and family.theta > 0.99 * LARGEST_THETA:
         warn('Theta is infinite: the counts vary no more than Poisson counts do. Use family="poisson".', FitWarning)
+
+
+def warn_of_separation(
+    separation: Separation, encoder: Encoder, family: Family, rows: int, *, firth: bool = False
+) -> None:
+    term_of = {column: term for term, columns in encoder.term_columns.items() for column in columns}
+    terms = listing(dict.fromkeys(term_of[j] for j in separation.columns if j in term_of))
+    perfect = len(separation.rows)
+    kind = "Complete separation" if perfect == rows else "Quasi-separation"
+    what = "predicted perfectly" if family.outcome == "binary" else "all zero, and fitted as exactly zero"
+    cause = f"by {terms}: {perfect:,} of {rows:,} rows are {what}" if terms else "since the response never varies"
+    remedy = 'Use method="firth", or merge' if firth else "Merge"
+    warn(
+        f"{kind} {cause}. There is no finite estimate, and so no Wald test, for "
+        f"{listing(encoder.names[j] for j in separation.columns)}. {remedy} or leave out the levels or terms at fault.",
+        FitWarning,
+    )

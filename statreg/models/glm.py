@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listing, warn
+from statreg.core.errors import OptionError, UnsupportedError, listing
 from statreg.core.options import one_of, public
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
-from statreg.formula.encoder import Encoder
 from statreg.formula.terms import parse_formula
 from statreg.inference.covariance import classical
 from statreg.models.entry import fit_model
 from statreg.models.fit import ModelFit
-from statreg.models.generalised import GeneralisedFit, glm_statistics, glm_training, warn_of_doubts
+from statreg.models.generalised import GeneralisedFit, glm_statistics, glm_training, warn_of_doubts, warn_of_separation
 from statreg.models.parametric import named_estimates
 from statreg.models.response import prepare_with_response, trials_of
 from statreg.models.spec import ModelSpec
@@ -26,7 +25,7 @@ from statreg.solvers.families import Family, family_named
 from statreg.solvers.firth import FIRTH_LINKS, firth
 from statreg.solvers.irls import Observations
 from statreg.solvers.likelihood import Likelihood, maximum_likelihood
-from statreg.solvers.separation import Separation, find_separation
+from statreg.solvers.separation import find_separation
 
 
 @public
@@ -91,10 +90,14 @@ class GlmSpec(ModelSpec):
         if separation is None:
             warn_of_doubts(result)
         else:
-            _warn_of_separation(separation, prepared.encoder, family, rows.count)
+            curable = family.link_name in FIRTH_LINKS.get(family.name, ())
+            warn_of_separation(separation, prepared.encoder, family, rows.count, firth=curable)
         # After a halved step the solution is not where the search ended.
         solution, at = result.solution, result.working
         solution = replace(solution, coefficients=np.where(np.isnan(solution.coefficients), np.nan, result.position))
+        if separation is not None or result.blocked:
+            # The extreme weights, and not the columns, are then what is ill-conditioned.
+            solution = replace(solution, fragile=np.arange(0))
         statistics = glm_statistics(rows, response, result, solution.rank)
         working = WorkingProblem(
             rows.design, at.weights, at.residuals, solution.conditioner, solution.bread, solution.rank,
@@ -112,21 +115,6 @@ class GlmSpec(ModelSpec):
             family=result.family,
             response_levels=response.levels,
         )
-
-
-def _warn_of_separation(separation: Separation, encoder: Encoder, family: Family, rows: int) -> None:
-    term_of = {column: term for term, columns in encoder.term_columns.items() for column in columns}
-    terms = listing(dict.fromkeys(term_of[j] for j in separation.columns if j in term_of))
-    perfect = len(separation.rows)
-    kind = "Complete separation" if perfect == rows else "Quasi-separation"
-    what = "predicted perfectly" if family.outcome == "binary" else "all zero, and fitted as exactly zero"
-    cause = f"by {terms}: {perfect:,} of {rows:,} rows are {what}" if terms else "since the response never varies"
-    remedy = 'Use method="firth", or merge' if family.link_name in FIRTH_LINKS.get(family.name, ()) else "Merge"
-    warn(
-        f"{kind} {cause}. There is no finite estimate, and so no Wald test, for "
-        f"{listing(encoder.names[j] for j in separation.columns)}. {remedy} or leave out the levels or terms at fault.",
-        FitWarning,
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

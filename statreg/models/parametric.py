@@ -119,7 +119,8 @@ class ParametricFit(ModelFit):
         fit = self._choosing(vcov, cluster, lags=lags, draws=draws, seed=seed)
         with recording() as notes, using_jobs(n_jobs):
             fit = fit.with_covariance(fit.spec.covariance)
-        return replace(fit, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+        standing = [note for note in self.notes if note not in self.estimates.covariance.notes]
+        return replace(fit, notes=tuple(dict.fromkeys([*standing, *notes])))
 
     def _choosing(self, vcov: str | None, cluster: Any, **options: Any) -> Self:
         """With the choice in its spec and any array among its columns, but its estimates as they were."""
@@ -209,8 +210,7 @@ def named_estimates(encoder: Encoder, solution: Solution, covariance: Covariance
     if solution.rank < len(names):
         aliased = listing((names[j] for j in np.flatnonzero(np.isnan(solution.coefficients))), 12)
         warn(f"Aliased with earlier columns or never present, and so not estimated: {aliased}.", FitWarning)
-    # Under separation the vanishing weights, and not the columns, make the problem ill-conditioned.
-    if len(solution.fragile) and covariance.unbounded is None:
+    if len(solution.fragile):
         warn(
             f"Almost a combination of earlier columns: {listing(names[j] for j in solution.fragile)}. R would drop "
             "it; here it is kept, and its estimate rests on the data's last digits. Centre it, or use poly().",

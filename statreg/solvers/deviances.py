@@ -26,7 +26,7 @@ def binomial_deviances(response: Array, mean: Array, rest: Array) -> Array:
     failures = 1 - response
     if not (response * failures).any():
         return np.asarray(-2 * np.log(response * mean + failures * rest))
-    return 2 * (relative_entropy(response, mean) + relative_entropy(failures, rest))
+    return np.asarray(2 * (relative_entropy(response, mean) + relative_entropy(failures, rest)))
 
 
 def relative_entropy(observed: Array, expected: Array) -> Array:

@@ -140,7 +140,7 @@ class Family:
             weights, scores = mean * ratio, scores * ratio
         if self.newton:
             weights = weights + scores * self.overdispersion(mean)
-        typical = response.mean(keepdims=True) + TINY
+        typical = np.array([response.sum() / response.size + TINY])
         weights, residuals = solvable(weights, scores, float((typical * typical / self.variance(typical))[0]))
         deviances = self.deviances(response, mean)
         if extreme:

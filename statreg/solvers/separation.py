@@ -55,4 +55,4 @@ def find_separation(part: Observations, result: IrlsResult) -> Separation | None
     directions = np.zeros((part.design.width, vectors.shape[1]))
     directions[kept] = vectors
     order = np.argsort(-np.abs(result.drift[kept]) * spreads, kind="stable")
-    return Separation(np.flatnonzero(perfect), directions, kept[order[vectors.any(axis=1)[order]]])
+    return Separation(np.flatnonzero(perfect), directions, kept[order[vectors[order].any(axis=1)]])
