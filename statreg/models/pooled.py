@@ -13,19 +13,19 @@ from statreg.core.arrays import Array
 from statreg.core.design import Design
 from statreg.core.errors import DataWarning, FitWarning, UnsupportedError, recording, warn
 from statreg.core.jobs import run_jobs
-from statreg.core.numbers import format_p
 from statreg.core.options import public
 from statreg.core.protocols import Link
 from statreg.core.training import Training
 from statreg.formula.encoder import NewRows
 from statreg.inference.covariance import CovarianceChoice
 from statreg.inference.pooling import PooledEstimates, pool_chi_squared, pool_estimates, pool_r_squared, pool_values
-from statreg.inference.wald import wald_columns
+from statreg.inference.wald import coefficient_table, wald_columns
 from statreg.io.frames import as_frame
 from statreg.models.fit import ModelFit
 from statreg.models.parametric import ParametricFit
 from statreg.models.spec import ModelSpec
 from statreg.reporting.summary import summarise
+from statreg.tables.frames import frame_table
 from statreg.tables.table import Facts, Summary, Table
 
 # Likelihoods of different completed tables do not combine, and tests are pooled from the estimates.
@@ -201,9 +201,21 @@ class PooledFit(ModelFit):
         raise AttributeError(f"A pooled fit has no '{name}'.{hint}")
 
     @public
+    def tidy(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        """The mean of the imputations' tables, for a model without standard errors."""
+        return self._mean_table("tidy", *arguments, **options)
+
+    def _mean_table(self, method: str, *arguments: Any, **options: Any) -> pd.DataFrame:
+        if not hasattr(self.fits[0], method):
+            raise UnsupportedError(f"This model ({self.title}) has no {method}().")
+        tables = [getattr(fit, method)(*arguments, **options) for fit in self.fits]
+        return tables[0].assign(**_mean([table.select_dtypes("number") for table in tables]))
+
+    @public
     def summary(self) -> Summary:
         """Readable in a terminal, and rich in a notebook."""
-        return summarise(self)
+        has_coefficients = hasattr(type(self.fits[0]), "coef") and hasattr(self.fits[0], "tidy")
+        return summarise(self, tables=(frame_table(self.tidy()),) if has_coefficients else ())
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -226,7 +238,8 @@ class PooledParametricFit(PooledFit, ParametricFit):
     @public
     def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
         """A row for each coefficient, with Barnard and Rubin's `df` and the fraction of missing information."""
-        table = super().tidy(level, exponentiate).assign(df=self.estimates.df, fmi=self.estimates.fmi)
+        table = coefficient_table(self.estimates, level, exponentiate)
+        table = table.assign(df=self.estimates.df, fmi=self.estimates.fmi)
         # A model may list only some of its coefficients, as a GAM leaves out those of its smooths.
         listed = table["term"].isin(self.fits[0].tidy()["term"])
         return table[listed].reset_index(drop=True) if listed.any() else table
@@ -234,15 +247,19 @@ class PooledParametricFit(PooledFit, ParametricFit):
     @public
     def smooths(self) -> pd.DataFrame:
         """For a GAM: each smooth's mean edf, and its tests pooled by the D2 rule."""
-        if not hasattr(self.fits[0], "smooths"):
-            raise UnsupportedError(f"This model ({self.title}) has no smooths.")
-        tables = [fit.smooths().set_index("term") for fit in self.fits]
-        table = _mean(tables)
+        table, tables = self._mean_table("smooths"), [fit.smooths() for fit in self.fits]
         # A p-value has one meaning whether the model's test is an F or a chi-squared.
         p_values = np.maximum([part["p_value"] for part in tables], 1e-300).T
         tests = [pool_chi_squared(special.chdtri(df, p), df) for df, p in zip(table["ref_df"], p_values, strict=True)]
         table[["statistic", "p_value"]] = np.reshape(tests, (-1, 2))
-        return table.reset_index()
+        return table
+
+    @public
+    def variance_components(self) -> pd.DataFrame:
+        """For a mixed model: the mean variances and correlations."""
+        table = self._mean_table("variance_components")
+        table.loc[table["other"].isna(), "sd_or_correlation"] = table["variance"].abs() ** 0.5
+        return table
 
     @public
     def with_vcov(self, vcov: str | None = None, *, cluster: Any = None, **options: Any) -> Self:
@@ -276,10 +293,10 @@ class PooledParametricFit(PooledFit, ParametricFit):
         note = "FMI is the fraction of the information about a coefficient that is missing."
         tables = [replace(table, header=(*table.header, "df", "FMI"), rows=rows, notes=(*table.notes, note))]
         if hasattr(self.fits[0], "smooths") and len(smooths := self.smooths()):
-            cells = tuple(
-                (s.term, f"{s.edf:.2f}", f"{s.statistic:.2f}", format_p(s.p_value)) for s in smooths.itertuples()
-            )
-            tables.append(Table(("Smooth", "edf", "F", "p"), cells))
+            tables.append(frame_table(smooths, title="Smooths"))
+        if hasattr(self.fits[0], "variance_components"):
+            components = self.variance_components().dropna(axis=1, how="all")
+            tables.append(frame_table(components, title="Random effects"))
         return tuple(tables)
 
 

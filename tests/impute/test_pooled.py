@@ -49,6 +49,14 @@ def test_every_model_pools_its_estimates_and_averages_its_predictions(kind):
         assert_allclose(fit.tidy().std_error ** 2, (errors**2).mean(0) + 4 / 3 * values.var(0, ddof=1), rtol=1e-5)
 
 
+def test_shrunken_coefficients_and_variance_components_are_averaged():
+    lasso, mixed = MODELS["lasso"](imputed()), MODELS["lmer"](imputed())
+    assert_allclose(lasso.tidy().estimate, np.mean([part.coef for part in lasso.fits], axis=0))
+    variances = np.mean([part.variance_components().variance for part in mixed.fits], axis=0)
+    assert_allclose(mixed.variance_components().sd_or_correlation ** 2, variances)
+    assert "g[T.b]" in str(lasso) and "Random effects" in str(mixed)
+
+
 def test_a_gam_pools_its_smooths():
     fit = sr.gam("y ~ s(x) + s(w) + g", imputed("y ~ ns(x, 4) + ns(w, 4) + g"))
     assert fit.tidy().term.tolist() == ["Intercept", "g[T.b]", "g[T.c]"]
