@@ -10,7 +10,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError
 from statreg.core.options import one_of, public
-from statreg.core.protocols import Link, require_scored
+from statreg.core.protocols import Fit, Link, require_scored
 from statreg.diagnostics.influence import influence_columns
 from statreg.formula.columns import from_series
 from statreg.formula.encoder import NewRows
@@ -77,23 +77,24 @@ class GaussianFit(ParametricFit):
         return super().augment().assign(**influence_columns(require_scored(self, "augment()")))
 
     def noise_variances(self, rows: NewRows, weights: Any) -> Array | float:
-        variance = self.statistics["sigma"] ** 2
-        weights = self.spec.weights if weights is None else weights
-        if weights is None:
-            return variance
-        weights = repr(float(weights)) if isinstance(weights, int | float) else weights
-        if not isinstance(weights, str):
-            return variance / checked_weights(
-                Name("weights"), from_series(aligned(rows.scope.data, weights, "weights"))
-            )
-        node = parse(weights)
-        if node == Name("(weights)") and node.label not in rows.scope.column_names:
-            raise OptionError(
-                "The fit's weights were an array, so prediction intervals need weights= for the new rows."
-            )
-        return variance / checked_weights(node, rows.scope.column(node))
+        return noise_variances(self, rows, weights)
 
     def unlogging(self, *, mean: bool = True) -> Link:
         if self.unlog is None:
             return super().unlogging()
         return self.unlog if mean else Unlog(self.unlog.rate, self.unlog.start)
+
+
+def noise_variances(fit: Fit, rows: NewRows, weights: Any) -> Array | float:
+    """The variance of each new observation about its mean: sigma² over its weight."""
+    variance = fit.statistics["sigma"] ** 2
+    weights = fit.spec.weights if weights is None else weights
+    if weights is None:
+        return variance
+    weights = repr(float(weights)) if isinstance(weights, int | float) else weights
+    if not isinstance(weights, str):
+        return variance / checked_weights(Name("weights"), from_series(aligned(rows.scope.data, weights, "weights")))
+    node = parse(weights)
+    if node == Name("(weights)") and node.label not in rows.scope.column_names:
+        raise OptionError("The fit's weights were an array, so prediction intervals need weights= for the new rows.")
+    return variance / checked_weights(node, rows.scope.column(node))
