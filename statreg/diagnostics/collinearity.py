@@ -11,8 +11,7 @@ from statreg.core.errors import FitWarning, UnsupportedError, listing, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import public
 from statreg.core.protocols import Parametric, require_parametric
-
-_INSTEAD = "Fit the same formula with sr.lm, or look at sr.correlate(data)."
+from statreg.diagnostics.residuals import is_search_result
 
 
 @public
@@ -22,7 +21,7 @@ def vif(fit: Any) -> pd.DataFrame:
     For a term of several columns, `vif` is Fox and Monette's generalised VIF. `adjusted` is `vif ** (1 / (2 * df))`,
     the factor by which standard errors grow. A term that is wholly aliased gets infinity.
     """
-    estimates = (fit := require_parametric(fit, "vif()", _INSTEAD, tests=False)).estimates
+    estimates = (fit := _parametric(fit, "vif()")).estimates
     if not estimates.terms:
         raise UnsupportedError("vif() needs a model with at least one term.")
     if sum(map(len, estimates.terms.values())) == len(estimates.names) and not fit.encoder.terms.intercept:
@@ -62,7 +61,7 @@ def condition_number(fit: Any, *, center: bool = False) -> float:
     Above about 30, small changes in the data can move the coefficients far. With `center` the predictors are centred
     first, which leaves out their collinearity with the intercept.
     """
-    estimates = (fit := require_parametric(fit, "condition_number()", _INSTEAD, tests=False)).estimates
+    estimates = (fit := _parametric(fit, "condition_number()")).estimates
     covariance = _design_covariance(fit)
     if len(covariance.inner) < len(estimates.names):
         return np.inf
@@ -70,11 +69,16 @@ def condition_number(fit: Any, *, center: bool = False) -> float:
     root = covariance.conditioner.restore(np.linalg.cholesky(covariance.inner))
     if center:
         slopes = sorted(j for columns in estimates.terms.values() for j in columns)
-        root = np.linalg.qr(root[slopes].T, mode="r").T
+        root = np.linalg.qr(root[slopes].T).R.T
     if not root.size:
         return 1.0
     design_root = np.linalg.inv(root / np.linalg.norm(root, axis=1, keepdims=True))
     return float(np.linalg.cond(design_root / np.linalg.norm(design_root, axis=0)))
+
+
+def _parametric(fit: Any, tool: str) -> Parametric:
+    instead = "Fit the same formula with sr.lm, or look at sr.correlate(data)."
+    return require_parametric(fit.fit if is_search_result(fit) else fit, tool, instead, tests=False)
 
 
 def _design_covariance(fit: Parametric) -> Covariance:

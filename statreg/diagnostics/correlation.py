@@ -67,7 +67,7 @@ def pearson_matrix(columns: Sequence[Array]) -> tuple[Array, Array]:
     """Correlations over the rows that each pair shares, and the counts of those rows."""
     width, rows = len(columns), len(columns[0])
     centres = np.array([column.mean() for column in columns])
-    gappy = np.flatnonzero(np.isnan(centres))
+    gappy: list[int] = np.flatnonzero(np.isnan(centres)).tolist()
     centres[gappy] = [np.nan_to_num(np.nansum(columns[j]) / np.isfinite(columns[j]).sum()) for j in gappy]
     products, sums, squares = np.zeros((3, width, width))
     counts = np.full((width, width), float(rows))
@@ -77,7 +77,7 @@ def pearson_matrix(columns: Sequence[Array]) -> tuple[Array, Array]:
         block[gappy] = np.where(missing, 0, block[gappy])
         products += block @ block.T
         sums += block.sum(axis=1, keepdims=True)
-        if len(gappy):
+        if gappy:
             present = np.ones_like(block)
             present[gappy] = ~missing
             counts += present @ present.T - block.shape[1]

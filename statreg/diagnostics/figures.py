@@ -13,15 +13,16 @@ from statreg.diagnostics.residuals import plain_fits, residuals_to_test
 from statreg.formula.coding import FactorCoding
 from statreg.formula.model_frame import groupings
 from statreg.plots.canvas import canvas
+from statreg.plots.grids import heat_map
 
-_PANELS = ("residuals", "qq", "scale_location", "leverage", "cooks", "density", "predicted")
+_PANELS = ("residuals", "qq", "scale_location", "leverage", "cooks", "density")
 
 
 def plot_fit(fit: Fit, kind: str | None = None, **options: Any) -> Any:
     if kind is None:
         has_residuals = fit.outcome != "categories" and plain_fits(fit, "plot()")[0].training is not None
-        kind = "coefficients" if not has_residuals and hasattr(fit, "coef") else ""
-    name = str(kind).replace("-", "_") or "diagnostics"
+        kind = "diagnostics" if has_residuals else "coefficients" if hasattr(fit, "coef") else "predicted"
+    name = str(kind).replace("-", "_")
     if name not in _KINDS:
         raise OptionError(
             f"There is no plot '{kind}'.{did_you_mean(name, _KINDS)} The kinds are {listing(_KINDS, 20)}."
@@ -59,6 +60,21 @@ def response(fit: Fit, *, by: str | None = None, ax: Any = None) -> Any:
     return draw_densities(training.response, encoder.terms.response.label, groups, ax)
 
 
+def predicted(fit: Fit, *, named: int = 3, ax: Any = None) -> Any:
+    """For a model of categories, the mean predicted probabilities within each observed level."""
+    if fit.outcome != "categories":
+        return _single("predicted")(fit, named=named, ax=ax)
+    model: Any = fit
+    observed = fit.rows("This plot").response.astype(int)
+    chances = model.fitted.groupby(observed).mean()
+    levels = list(map(str, chances.columns))
+    with canvas(ax) as (figure, (axes,)):
+        rows = [levels[code] for code in chances.index]
+        heat_map(axes, chances.to_numpy(), rows, levels, limits=(0, 1), scale_label="Mean probability")
+        axes.set(title="Observed against predicted", xlabel="Predicted level", ylabel="Observed level")
+    return figure
+
+
 def _panels(fit: Fit, named: int) -> Panels:
     return Panels(fit, residuals_to_test(fit, "This plot").training, whole_number("named", named, 0, 100))
 
@@ -76,6 +92,7 @@ def _single(name: str) -> Callable[..., Any]:
 _KINDS: dict[str, Callable[..., Any]] = {
     "diagnostics": diagnostics,
     **{name: _single(name) for name in _PANELS},
+    "predicted": predicted,
     "response": response,
     "coefficients": term_plots.coefficients,
     "added_variable": term_plots.added_variable,

@@ -33,7 +33,7 @@ def outlier_test(fit: Any, cutoff: float = 0.05) -> OutlierTest:
     student, df = columns["student_resid"], residuals.df - 1 if residuals.family == "gaussian" else np.inf
     size = np.nan_to_num(np.abs(student), posinf=np.inf)
     count, worst = int(np.count_nonzero(~np.isnan(student))), int(size.argmax())
-    if not count:
+    if not count or residuals.df < 2:
         raise UnsupportedError("outlier_test() needs at least 2 residual degrees of freedom.")
     far = np.flatnonzero(size > t_critical(1 - proportion("cutoff", cutoff) / count, df))
     far = far[np.argsort(-size[far])]

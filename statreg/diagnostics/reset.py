@@ -31,7 +31,8 @@ def reset(fit: Any, power: int | Sequence[int] = (2, 3)) -> TestResult:
     powers = sorted({whole_number("power", one, 2, 10) for one in np.ravel(power).tolist()})
     if not powers:
         raise OptionError("power must hold at least one whole number.")
-    residuals = residuals_to_test(fit := require_parametric(fit, "reset()", tests=False), "reset()", "mean")
+    residuals = residuals_to_test(fit, "reset()", "mean")
+    fit = require_parametric(residuals.fit, "reset()")
     working = require_scored(fit, "reset()", "sr.check(fit) looks for curves in any model.")
     training = residuals.training
     # An offset is no combination of the columns, and would make the test one of the offset.
@@ -54,6 +55,10 @@ def reset(fit: Any, power: int | Sequence[int] = (2, 3)) -> TestResult:
     if not (count and df > 0):
         raise UnsupportedError(
             "reset() has nothing to test: there are too few distinct fitted values, or too few rows."
+        )
+    if np.isnan(statistic):
+        raise UnsupportedError(
+            "reset() has no test here: with the powers, the estimates or their errors are not finite."
         )
     by_f = np.isfinite(df)
     return TestResult(

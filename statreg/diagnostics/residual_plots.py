@@ -167,7 +167,7 @@ def _calibration(ax: Any, fitted: Array, observed: Array) -> None:
     bands = int(np.clip(np.sqrt(len(fitted)) / 2, 3, 20))
     edges = np.unique(np.quantile(fitted[sample_rows(len(fitted), TREND_ROWS)], np.arange(1, bands) / bands))
     codes = np.searchsorted(edges, fitted)
-    counts, chances, events = (np.bincount(codes, weights) for weights in (None, fitted, observed))
+    counts, chances, events = np.array([np.bincount(codes, weights) for weights in (None, fitted, observed)])
     chances, events, counts = (chances / counts)[counts > 0], events[counts > 0], counts[counts > 0]
     ax.vlines(chances, *wilson_limits(events, counts, 0.95), color=COLOURS[0])
     ax.plot(chances, events / counts, "o", color=COLOURS[0], markersize=4)

@@ -158,9 +158,14 @@ class Residuals:
         return np.asarray(special.ndtri(np.clip(bounds[0] + share * (bounds[1] - bounds[0]), 1e-16, 1 - 1e-16)))
 
 
+def is_search_result(value: Any) -> bool:
+    """Whether this is what a selection or a tuning returns, which holds the chosen model as `fit`."""
+    return hasattr(getattr(value, "fit", None), "predict_values")
+
+
 def plain_fits(fit: Any, tool: str) -> list[Fit]:
     """The fits that have residuals of their own: a selection's chosen one, or one for each imputation."""
-    fit = fit.fit if hasattr(fit, "terms") and hasattr(getattr(fit, "fit", None), "predict_values") else fit
+    fit = fit.fit if is_search_result(fit) else fit
     fit = require_fit(getattr(fit, "chosen", fit), tool)
     return list(getattr(fit, "fits", [fit]))
 

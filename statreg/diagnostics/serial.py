@@ -93,14 +93,14 @@ def _in_time_order(fit: Any, tool: str, order_by: str | None) -> tuple[Residuals
     residuals = residuals_to_test(fit, tool, "independence")
     if residuals.working is None or not residuals.is_ordinary:
         raise UnsupportedError(
-            f"{tool} needs an lm or glm fit without absorbed effects; this is not one ({fit.title})."
+            f"{tool} needs an lm or glm fit without absorbed effects; this is not one ({residuals.fit.title})."
         )
     if order_by is None:
         return residuals, residuals.working, slice(None)
     if not isinstance(order_by, str):
         raise OptionError(f"order_by must name a column, not be a {type(order_by).__name__}.")
     training = residuals.training
-    column = fit.encoder.scope(training.data).column(parse(order_by))
+    column = residuals.fit.encoder.scope(training.data).column(parse(order_by))
     if missing_rows(column)[training.positions].any():
         raise DataError(f"order_by='{order_by}' is missing in some of the rows that the fit used.")
     times = column.codes if isinstance(column, Factor) else as_numbers(column)

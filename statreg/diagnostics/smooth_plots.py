@@ -11,7 +11,7 @@ from scipy import special
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, did_you_mean, listing
 from statreg.core.options import whole_number
-from statreg.core.protocols import require_scored
+from statreg.core.protocols import Fit, require_scored
 from statreg.diagnostics.smooths import Additive, curve_rows
 from statreg.formula.coding import FactorCoding
 from statreg.formula.columns import to_datetimes
@@ -21,6 +21,7 @@ from statreg.plots import lines
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.points import scatter, shortened
 from statreg.plots.surfaces import contours, rug
+from statreg.solvers.local import LocalRegression
 
 MOST_PANELS = 36
 MOST_POINTS = 1_000_000
@@ -154,3 +155,24 @@ def _draw_effects(ax: Any, effects: Array) -> None:
     scatter(ax, quantiles, np.sort(effects))
     ax.axline((0, effects.mean()), slope=effects.std(), color="0.45", linewidth=0.8, linestyle="--")
     ax.set(xlabel="Normal quantile", ylabel="Random effect")
+
+
+def plot_local(fit: Fit, local: LocalRegression, scales: Array, *, level: float = 0.95, ax: Any = None) -> Any:
+    """A local regression on one or two predictors."""
+    names, response = [shortened(name) for name in fit.encoder.names], fit.encoder.terms.response
+    label = "" if response is None else shortened(response.label)
+    grids = [np.linspace(x.min(), x.max(), 200 if len(names) == 1 else 70) for x in local.predictors.T]
+    points = np.column_stack([axis.ravel() for axis in np.meshgrid(*grids)])
+    values, data = local.values(points), list((local.predictors * scales).T)
+    with canvas(ax) as (figure, [panel]):
+        if len(names) == 1:
+            band = wald_columns(values, local.std_errors(points), fit.statistics["df_resid"], level)
+            scatter(panel, data[0], local.response, colour=COLOURS[-1])
+            lines.curve(panel, grids[0], values, band["conf_low"], band["conf_high"])
+        else:
+            contours(panel, grids[0] * scales[0], grids[1] * scales[1], values.reshape(70, 70), data, label)
+        panel.set(xlabel=names[0], ylabel=[*names, label][1])
+        for axis, node in zip((panel.xaxis, panel.yaxis), fit.encoder.terms.variables, strict=False):
+            if fit.encoder.memory.columns.get(node.label) == "dates":
+                axis.axis_date()
+    return figure

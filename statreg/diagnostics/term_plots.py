@@ -116,7 +116,7 @@ def partial_residual(fit: Any, *, terms: Names = None, ax: Any = None) -> Any:
             part = training.design.select(columns)
             share = part.times(fit.estimates.solution[columns])
             share -= share.mean()
-            y, coding = share + residuals.values, encoder.codings[free[label][0].text]
+            y, coding = share + residuals.values, encoder.codings.get(free[label][0].text)
             if isinstance(coding, FactorCoding):
                 reference_line(panel, y=0)
                 boxes(panel, split_by(y, np.asarray(part.blocks[0].codes), len(coding.levels)), coding.levels)
@@ -163,7 +163,7 @@ def _chosen_columns(
 ) -> list[int]:
     """From names of terms or of single coefficients."""
     known = {name: [j] for j, name in enumerate(names)} | {**by_term}
-    chosen = []
+    chosen: list[int] = []
     for term in [terms] if isinstance(terms, str) else terms:
         if term not in known:
             raise OptionError(f"There is no term or coefficient '{term}'.{did_you_mean(str(term), known)}")

@@ -133,7 +133,7 @@ def overdispersion(fit: Any, *, method: str = "farrington") -> TestResult:
     if not has_testable_dispersion(residuals):
         raise UnsupportedError(
             "overdispersion() needs a Poisson or negative binomial fit, or a binomial one with several trials a row. "
-            f"In this model ({fit.title}) the dispersion is estimated, or set by the mean."
+            f"In this model ({residuals.fit.title}) the dispersion is estimated, or set by the mean."
         )
     return dispersion_test(residuals_to_test(fit, "overdispersion()"), method)
 

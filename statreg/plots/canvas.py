@@ -38,6 +38,9 @@ def canvas(
             axes = list(np.ravel(np.asarray(ax, dtype=object)))
             if len(axes) < panels or not all(hasattr(one, "plot") for one in axes):
                 raise OptionError(f"This plot has {panels} panel(s), so ax must hold that many matplotlib axes.")
+            # These were made before the style applied.
+            for text in (text for one in axes[:panels] for text in (one.xaxis.label, one.yaxis.label, one.title)):
+                text.set_parse_math(False)
             yield axes[0].get_figure(root=True), axes[:panels]
             return
         columns = columns or math.ceil(math.sqrt(panels))

@@ -9,6 +9,8 @@ from statreg.core.arrays import Array
 from statreg.plots.canvas import COLOURS
 from statreg.plots.points import shortened
 
+_LABEL_POINTS = 10.5
+
 
 def curve(
     ax: Any, x: Array, y: Array, low: Array | None = None, high: Array | None = None, *, colour: str = COLOURS[0]
@@ -54,7 +56,10 @@ def reference_line(ax: Any, *, x: float | None = None, y: float | None = None) -
 
 
 def label_ticks(axis: Any, labels: Sequence[str], *, most: int = 60, **style: Any) -> None:
-    """Name positions 0, 1, ... of `ax.xaxis` or `ax.yaxis`; past `most` labels, only some of them."""
+    """Name positions 0, 1, ... of `ax.xaxis` or `ax.yaxis`; past `most` labels or the room for them, only some."""
+    box = axis.axes.bbox
+    points = (box.height if axis.axis_name == "y" else box.width) * 72 / axis.figure.dpi
+    most = min(most, max(int(points / _LABEL_POINTS), 12))
     shown = range(0, len(labels), max(1, -(-len(labels) // most)))
     axis.set_ticks(list(shown), [shortened(str(labels[i])) for i in shown], parse_math=False, **style)
 

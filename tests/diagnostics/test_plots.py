@@ -105,6 +105,7 @@ def test_names_stay_text():
     figures = [fit.plot(kind) for kind in ("coefficients", "added_variable", "partial_residual")]
     assert all(name in text and level in text for text in map(drawn_text, figures))
     assert level in drawn_text(fit.plot("response"))
+    assert name in drawn_text(fit.plot("partial_residual", terms=name, ax=plt.subplots()[1]))
     assert all(name in drawn_text(plot(table)) for plot in (sr.plot_pairs, sr.plot_correlations))
 
 
@@ -134,3 +135,9 @@ def test_every_model_has_a_plot(kind):
 def test_bad_options_are_explained(options, message):
     with pytest.raises(sr.OptionError, match=message):
         sr.lm("y ~ x + z * g", TABLE).plot(**options)
+
+
+def test_a_model_of_categories_shows_its_mean_probabilities_by_observed_level():
+    fit = sr.ordinal("grade ~ x + g", TABLE)
+    shown = fit.plot("predicted").axes[0].images[0].get_array()
+    np.testing.assert_allclose(shown, fit.predict(TABLE).groupby(TABLE.grade).mean())

@@ -1,5 +1,6 @@
 """Single rows that are wild, far out, or in charge of a coefficient."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,8 @@ def _studentised(evidence: Evidence) -> Array:
 def check_extremes(evidence: Evidence) -> Finding:
     if not evidence.numbers:
         return skipped("there is no numeric predictor")
-    sentences, labels, furthest = [], [], 0.0
+    sentences, furthest = [], 0.0
+    labels: list[Hashable] = []
     for name, values in evidence.numbers.items():
         if (found := _strays(values, values[evidence.sample])) is not None:
             rows, neighbour, distance = found

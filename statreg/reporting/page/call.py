@@ -11,10 +11,11 @@ from typing import Any
 
 import statreg
 from statreg.formula.syntax import quote
+from statreg.selection.metrics import choose_metric
 
 _LIBRARIES = ("statreg", "numpy", "scipy", "pandas", "statsmodels", "scikit-learn", "matplotlib")
 _WIDTH = 76
-_TITLES = {"elastic_net": "elastic net", "pls": "partial least", "pcr": "principal comp"}
+_TITLES = {"elastic_net": "elastic net", "pls": "partial least", "pcr": "principal"}
 _GIVEN_AS_ARRAYS = ("(weights)", "(subset)", "(cluster", "(folds)", "(groups)", "(time)")
 
 
@@ -30,7 +31,12 @@ def versions() -> str:
 
 def script(fit: Any) -> str:
     """Statements that lead from `data` to `fit`. An option that was an array or a function stands as its own name."""
-    spec, lines, data = getattr(fit, "start", fit.spec), ["import statreg as sr", ""], "data"
+    lines, data = ["import statreg as sr", ""], "data"
+    # The p-values of chosen terms come from the search itself. Any other search leaves a fit that stands alone.
+    repeated = getattr(fit, "searched", False)
+    spec = fit.start if repeated else fit.spec
+    if hasattr(fit, "search") and not repeated:
+        lines.append(f"# Chosen by {' '.join(fit.search.description.split())}")
     if hasattr(spec, "imputer"):
         lines.append(_call("imputed", statreg.mice, [data], _options(spec.imputer)))
         model = getattr(fit, "chosen", fit).fits[0].spec
@@ -47,9 +53,11 @@ def script(fit: Any) -> str:
     lines.append(_call("fit", function, [_literal("formula", spec.formula), data], options))
     if later:
         lines.append(_statement("fit", "fit.with_vcov", [], later))
-    if hasattr(fit, "search"):
-        search = _entry_point(fit.search, fit.search.description)
-        lines.append(_call("fit", search, ["fit"], _options(fit.search)) + ".fit")
+    if repeated:
+        options = _options(fit.search)
+        if options.get("metric") == choose_metric(None, fit.outcome).name:
+            del options["metric"]
+        lines.append(_call("fit", _entry_point(fit.search, ""), ["fit"], options) + ".fit")
     return "\n".join(lines)
 
 
@@ -57,6 +65,9 @@ def _call(target: str, function: Callable[..., Any], positional: list[str], opti
     """With those options that the function takes and that differ from its defaults."""
     parameters = list(inspect.signature(function).parameters.values())[len(positional) :]
     given = {p.name: options[p.name] for p in parameters if p.name in options and _differs(options[p.name], p.default)}
+    for parameter in parameters:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            given |= given.pop(parameter.name, {})
     return _statement(target, f"sr.{function.__name__}", positional, given)
 
 
@@ -74,27 +85,26 @@ def _entry_point(recipe: Any, title: str) -> Callable[..., Any]:
     own = {
         name: value
         for name, value in vars(module).items()
-        if name in statreg.__all__ and inspect.isfunction(value) and value.__module__ == module.__name__
+        if name in dir(statreg) and inspect.isfunction(value) and value.__module__ == module.__name__
     }
     opening = title.casefold()
     return next((own[name] for name in own if opening.startswith(_TITLES.get(name, name))), next(iter(own.values())))
 
 
-def _options(spec: Any) -> dict[str, Any]:
-    """A recipe's fields, with those of its parts, such as a plan of folds, at the same level."""
-    options = {
-        field.name: getattr(spec, field.name) for field in dataclasses.fields(spec) if field.name != "covariance"
-    }
+def _options(recipe: Any) -> dict[str, Any]:
+    """The fields that were set, with those of the recipe's parts, such as a plan of folds, at the same level."""
+    options = {name: value for name, value in _changed(recipe).items() if name != "covariance"}
     parts = [_options(value) for value in options.values() if dataclasses.is_dataclass(value)]
     return {name: value for part in parts for name, value in part.items()} | options
 
 
-def _changed(value: Any) -> dict[str, Any]:
-    return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if getattr(value, f.name) != f.default}
+def _changed(recipe: Any) -> dict[str, Any]:
+    values = {field: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
+    return {field.name: value for field, value in values.items() if _differs(value, field.default)}
 
 
 def _differs(value: Any, default: Any) -> bool:
-    if isinstance(value, Mapping | tuple) and not default:
+    if isinstance(value, Mapping | tuple) and default in (None, ()):
         return bool(value)
     return value is not default and _literal("", value) != _literal("", default)
 

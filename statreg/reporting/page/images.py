@@ -31,8 +31,13 @@ def image(draw: Callable[[], Any], description: str = "") -> Image:
     try:
         with plt.ioff(), plt.style.context("default"), plt.rc_context(_SVG), warnings.catch_warnings():
             # Missing glyphs and crowded layouts are no concern of the reader's.
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently|constrained_layout")
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently|constrained_layout|Tight layout")
             figure = draw()
+            if len(figure.axes) == 1:
+                # One pass of this layout does for a lone panel what the constrained one does in three.
+                figure.set_layout_engine(None)
+                figure.tight_layout(pad=0.4)
+                figure.set_layout_engine(None)
             figure.savefig(stream, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
     finally:
         for number in set(plt.get_fignums()) - before:

@@ -1,5 +1,6 @@
 """What the report says, section by section, as plain values."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,10 +10,12 @@ from typing import Any
 import pandas as pd
 
 from statreg.core.errors import StatregError, counted, listing, recording
+from statreg.core.numbers import digits_to_resolve, format_number
 from statreg.diagnostics.check import check
 from statreg.diagnostics.checks.evidence import Finding
 from statreg.diagnostics.figures import plot_fit, usual_panels
 from statreg.diagnostics.residuals import plain_fits
+from statreg.formula.encoder import INTERCEPT
 from statreg.inference.anova import anova
 from statreg.inference.effects.means import curve
 from statreg.inference.effects.predictors import Predictors, predictor_names
@@ -121,11 +124,12 @@ def _search(fit: Any, selection: Any) -> Section | None:
     with section.part("The plot of the search"):
         if selection is None:
             section.images += [image(partial(fit.plot, kind)) for kind in ("cv", "path")]
-        else:
+            return section
+        if hasattr(selection, "dropped"):
             left_out = f"It left out {listing(selection.dropped, 30)}." if selection.dropped else "It kept them all."
             candidates = counted(len(selection.terms) + len(selection.dropped), "term")
             section.paragraphs.append(f"The search chose among {candidates}. {left_out}")
-            section.images.append(image(selection.plot))
+        section.images.append(image(selection.plot))
     return section
 
 
@@ -146,12 +150,17 @@ def _estimates(fit: Any, level: float, rows: bool) -> Section:
         return section
     with section.part("The plot of the coefficients"):
         if ratios:
-            table = fit.tidy(level, exponentiate=True)[["term", "estimate", "conf_low", "conf_high"]]
-            names = {"estimate": "Ratio", "conf_low": f"{100 * level:g}% low", "conf_high": f"{100 * level:g}% high"}
-            if len(table := table[table["term"] != "Intercept"]):
-                section.tables.append(frame_table(table.rename(columns=names), title=f"As {ratios}"))
+            section.tables.append(_ratio_table(fit.tidy(level, exponentiate=True), ratios, level))
         _plot_coefficients(section, fit, level=level, exponentiate=bool(ratios), per_sd=rows)
     return section
+
+
+def _ratio_table(tidy: pd.DataFrame, name: str, level: float) -> Table:
+    cells = []
+    for row in tidy[(tidy["term"] != INTERCEPT) & tidy["estimate"].notna()].itertuples():
+        digits = digits_to_resolve(row.estimate, row.estimate * row.std_error)
+        cells.append((row.term, *(format_number(x, digits) for x in (row.estimate, row.conf_low, row.conf_high))))
+    return Table(("Term", "Ratio", f"{100 * level:g}% low", f"{100 * level:g}% high"), tuple(cells), title=f"As {name}")
 
 
 def _plot_coefficients(section: Section, fit: Any, **options: Any) -> None:
@@ -183,7 +192,8 @@ def _term_tests(fit: Any) -> Section | None:
     with section.part("The table"):
         tests: pd.DataFrame = anova(fit, type=2, test="wald" if slow else None)
         section.paragraphs.append("Each whole term is tested after all the others, apart from its own interactions.")
-        section.tables.append(frame_table(tests))
+        # A χ² test has no residual df to show.
+        section.tables.append(frame_table(tests.loc[:, (tests != math.inf).any()]))
     return section
 
 
@@ -198,10 +208,12 @@ def _checks(fit: Any) -> Section:
         section.facts = tuple((f"✓ {one.check.capitalize()}", one.message) for one in checkup.with_status("passed"))
         if checkup.not_run:
             section.facts += (("Not run", checkup.not_run),)
-    if fit.outcome != "categories":
-        with section.part("The plot of the residuals"):
+    with section.part("The plot of the residuals"):
+        if fit.outcome == "categories":
+            section.images.append(image(partial(plot_fit, plain, "predicted")))
+        else:
             section.images += [image(partial(_panel, draw)) for draw in usual_panels(plain)]
-            section.notes += ["The plots show the first imputation."] * bool(others)
+        section.notes += ["The plots show the first imputation."] * bool(others)
     return section
 
 
@@ -215,10 +227,11 @@ def _effects(fit: Any, level: float) -> Section | None:
             result = curve(fit, names, level=level)
             banded = result.tidy()["conf_low"].notna().any()
             section.paragraphs[:] = [
-                "Predictions as one predictor changes, with other numbers at their means and other factors averaged"
+                "Predictions as one predictor changes, with other numbers at their means and other factors averaged. "
+                "Each plot has its own scale"
                 + (f". Bands and bars are {100 * level:g}% confidence limits." if banded else ".")
             ]
-            section.images.append(image(partial(_panel, lambda ax, result=result: result.plot(ax=ax))))
+            section.images.append(image(partial(_panel, result.plot)))
     if len(views) > MOST_EFFECTS:
         section.notes.append(f"These are the first {MOST_EFFECTS} of {len(views):,} plots. sr.curve draws any other.")
     return section
@@ -235,9 +248,9 @@ def _effect_views(fit: Any) -> list[list[str]]:
     return views + [[name] for name in predictors.modelled if not any(name in pair for pair in views)]
 
 
-def _panel(draw: Callable[[Any], object]) -> Any:
+def _panel(draw: Callable[..., object]) -> Any:
     with canvas(size=_PANEL) as (figure, (axes,)):
-        draw(axes)
+        draw(ax=axes)
     return figure
 
 
