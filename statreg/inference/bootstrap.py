@@ -189,7 +189,7 @@ def _refit(
 def _coefficients(fit: Parametric) -> Task:
     """Plain linear models and GLMs are refitted on their design, with the repeats as weights."""
     likelihood, working = likelihood_of(fit), fit.rows("The bootstrap").working
-    if working is not None and (likelihood is not None or getattr(fit, "plain_least_squares", False)):
+    if working is not None and (likelihood is not None or getattr(fit, "is_least_squares", False)):
         return Reweighting(working, fit.estimates, likelihood)
     return _refitting(fit, partial(_refit_coefficients, fit.estimates.values))
 

@@ -58,7 +58,7 @@ def deviance_columns(change: Array, df: Array, largest: Parametric, test: str) -
     if test == "chisq":
         return {"statistic": scaled, "p_value": chi_squared_p_value(scaled, np.abs(df))}
     statistic = scaled / np.abs(df)
-    return {"statistic": statistic, "p_value": f_p_value(statistic, np.abs(df), statistics["df_resid"])}
+    return {"statistic": statistic, "p_value": f_p_value(statistic, np.abs(df), largest.counts.used - _size(largest))}
 
 
 def compare_nested(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
@@ -98,6 +98,8 @@ def _size(fit: Parametric) -> float:
     statistics = fit.statistics
     if hasattr(fit, "comparable") and {"aic", "log_lik"} <= statistics.keys():
         return round(statistics["aic"] / 2 + statistics["log_lik"])
+    if "ref_df" in statistics:
+        return statistics["ref_df"]
     if math.isfinite(df := statistics.get("df_resid", math.nan)):
         return fit.counts.used - df
     return float((~np.isnan(fit.estimates.values)).sum())

@@ -9,6 +9,7 @@ import numpy as np
 from statreg.core.arrays import Array
 from statreg.core.errors import FitError, StatregError
 from statreg.core.estimates import Estimates
+from statreg.core.parallel import single_threaded_blas
 from statreg.core.training import WorkingProblem
 from statreg.solvers.least_squares import least_squares
 from statreg.solvers.likelihood import DEVIANCE_TOLERANCE, Likelihood, maximum_likelihood
@@ -52,7 +53,8 @@ class Reweighting:
         small = 0 < design.rows * len(self.working.bread) ** 2 <= SMALL_PRODUCTS
         if not small or self.estimates.covariance.unbounded is not None or not getattr(family, "known", True):
             return one_by_one(self._alone, repeats)
-        values, settled = self._together(repeats)
+        with single_threaded_blas():
+            values, settled = self._together(repeats)
         others = iter(one_by_one(self._alone, repeats[~settled]))
         return [row if done else next(others) for row, done in zip(values, settled, strict=True)]
 

@@ -24,8 +24,8 @@ from statreg.models.spec import ModelSpec
 from statreg.solvers.families import Family, family_named
 from statreg.solvers.firth import FIRTH_LINKS, firth
 from statreg.solvers.irls import Observations
-from statreg.solvers.likelihood import Likelihood, maximum_likelihood
-from statreg.solvers.separation import find_separation
+from statreg.solvers.likelihood import Likelihood
+from statreg.solvers.separation import find_separation, fit_past_pure_cells
 
 
 @public
@@ -85,7 +85,7 @@ class GlmSpec(ModelSpec):
         family = self.make_family()
         prepared, response = prepare_with_response(self, family, data, like)
         rows = response.observations(prepared)
-        result = firth(rows, family) if self.method == "firth" else maximum_likelihood(rows, family)
+        result = firth(rows, family) if self.method == "firth" else fit_past_pure_cells(rows, family)
         separation = find_separation(rows, result)
         if separation is None:
             warn_of_doubts(result)

@@ -6,8 +6,13 @@ import numpy as np
 
 from statreg.core.arrays import Array, take
 from statreg.solvers.crossprod import gram
-from statreg.solvers.irls import IrlsResult, Observations
+from statreg.solvers.families import Family
+from statreg.solvers.irls import NEGLIGIBLE_STEP, IrlsResult, Observations
 from statreg.solvers.least_squares import least_squares
+from statreg.solvers.likelihood import maximum_likelihood
+
+# Below this many rows, walking an estimate out towards infinity costs less than looking ahead.
+MANY_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +61,37 @@ def find_separation(part: Observations, result: IrlsResult) -> Separation | None
     directions[kept] = vectors
     order = np.argsort(-np.abs(result.drift[kept]) * spreads, kind="stable")
     return Separation(np.flatnonzero(perfect), directions, kept[order[vectors[order].any(axis=1)]])
+
+
+def fit_past_pure_cells(rows: Observations, family: Family) -> IrlsResult:
+    """`maximum_likelihood`, with a short cut for the commonest separation: a level whose responses all lie on a bound.
+
+    The search would take some twenty ill-conditioned steps to fit such rows. Here it starts with them fitted.
+    """
+    sides = _pure_cells(rows, family)
+    if sides is None or sides.all():
+        return maximum_likelihood(rows, family)
+    along = least_squares(rows.design, sides)
+    if np.abs(along.predict(rows.design) - sides).max() > 1e-9:
+        return maximum_likelihood(rows, family)
+    rest, pure = maximum_likelihood(rows.take(np.flatnonzero(sides == 0)), family), rows.take(np.flatnonzero(sides))
+    gap = max(0.1 * NEGLIGIBLE_STEP / pure.count, 1e-15) * min(1.0, float(rows.response.mean()))
+    wanted = family.link(np.where(pure.response == 0, gap, 1 - max(gap, 1e-15)))
+    reached = pure.design.times(rest.position) + (0 if pure.offset is None else pure.offset)
+    start = rest.position + ((wanted - reached) / sides[sides != 0]).max() * np.nan_to_num(along.coefficients)
+    return maximum_likelihood(rows, rest.family, start=start, tolerance=NEGLIGIBLE_STEP)
+
+
+def _pure_cells(rows: Observations, family: Family) -> Array | None:
+    """For each row, the factors in whose cell every response is 1, less those in whose cell every one is 0."""
+    if rows.count < MANY_ROWS or not family.reaches_bounds or family.has_edge or family.link_name == "cauchit":
+        return None
+    sides = None
+    for block in rows.design.blocks:
+        if block.codes is not None and block.values is None:
+            codes = block.codes.astype(np.intp)
+            sizes, sums = np.bincount(codes), np.bincount(codes, rows.response)
+            by_cell = ((sums == sizes) & (family.outcome == "binary")).astype(float) - (sums == 0)
+            if by_cell[sizes > 0].any():
+                sides = by_cell[codes] if sides is None else sides + by_cell[codes]
+    return sides

@@ -78,6 +78,22 @@ def test_what_stays_finite_is_what_the_other_rows_give(separated, vcov):
         sr.hypothesis(fit, "tension[T.M] = 0")
 
 
+@pytest.mark.parametrize(
+    ("family", "link"), [("binomial", "logit"), ("binomial", "cloglog"), ("negative_binomial", "log")]
+)
+def test_many_rows_with_pure_levels_give_the_fit_to_the_rest(family, link):
+    data = contract_table(units=1500)
+    data["y"] = (
+        data["count" if link == "log" else "event"].mask(data["time"] == 0, 0).mask(data["time"] == 5, link != "log")
+    )
+    data["y"] = data["y"].astype(float)
+    with pytest.warns(sr.StatregWarning, match="3,000 of 12,000"):
+        fit = sr.glm("y ~ x + g + factor(time)", data, family=family, link=link)
+    rest = sr.glm("y ~ x + g + factor(time)", data, family=family, link=link, subset="!(time %in% c(0, 5))")
+    assert_allclose(*(one.tidy()[["estimate", "std_error"]][1:4] for one in (fit, rest)), rtol=1e-6)
+    assert_allclose(fit.glance()["deviance"], rest.glance()["deviance"], rtol=1e-7)
+
+
 def test_a_profile_gives_the_one_finite_limit_of_an_infinite_estimate():
     with pytest.warns(sr.StatregWarning, match="separation"):
         fit = sr.glm("y ~ 0 + g", {"y": [0] * 10 + [1, 2], "g": ["a"] * 10 + ["b"] * 2}, family="poisson")

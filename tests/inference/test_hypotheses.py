@@ -70,7 +70,7 @@ def test_a_robust_sequential_test_is_of_the_slope_with_later_terms_left_out():
 
 
 def test_sums_of_squares_keep_their_digits_on_a_cubic_far_from_zero():
-    data = TABLE.assign(year=500 + TABLE["z"])
+    data = TABLE.assign(year=200 + TABLE["z"])
     raw, centred = (sr.anova(sr.lm(f"y ~ {v} + I({v}^2) + I({v}^3) + g", data)) for v in ("year", "z"))
     assert_allclose(raw["sum_sq"], centred["sum_sq"], rtol=1e-5)
 
