@@ -16,13 +16,12 @@ from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Call, Name, Node, split, ungroup
 from statreg.formula.terms import Term, Terms, expand, parse_formula, term_label
 from statreg.impute.options import Imputer
-from statreg.impute.plan import model_terms, own_terms
+from statreg.impute.plan import SMOOTHS, model_terms, own_terms, with_splines
 from statreg.io.frames import visible_columns
 
 # Enough rows to tell whether some columns span another.
 SPAN_ROWS = 3000
-_SMOOTHS = {"s", "te", "ti"}
-_SPLINES = {"ns", "bs", "cr", "cc", *_SMOOTHS}
+_SPLINES = {"ns", "bs", "cr", "cc", *SMOOTHS}
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,8 @@ def check_allowance(
     spans = _Spans(Scope(frame, Memory(spec.context)), known)
     with recording(quiet=True):
         unknown = [] if flexible else [term for term in terms if not spans.cover(term)]
-    remedy = f"Impute with sr.mice(data, model={_suggestion(formula.response, terms)!r}{_family_option(spec)})."
+    suggestion = with_splines(Terms(formula.response, tuple(terms), offsets=parts[0].offsets))
+    remedy = f"Impute with sr.mice(data, model={suggestion!r}{_family_option(spec)})."
     if refused := [term for term in unknown if treatments.keys() & _reads([term])]:
         raise FormulaError(
             f"The imputation of {listing(name for name in imputed if name in _reads(refused))} did not allow for "
@@ -125,17 +125,6 @@ def _family_option(spec: Any) -> str:
     return f", family={family!r}" if isinstance(family, str) and _scale(family) == "log" else ""
 
 
-def _suggestion(left: Node, terms: Sequence[Term]) -> str:
-    """The model's own formula, with splines for a GAM's smooths."""
-
-    def spelt(node: Node) -> str:
-        if isinstance(node, Call) and node.function in _SMOOTHS:
-            return " * ".join(f"ns({Name(name).text}, 4)" for name in node.names())
-        return node.text
-
-    return f"{left.text} ~ {' + '.join(dict.fromkeys(':'.join(map(spelt, term)) for term in terms))}"
-
-
 def _reads(terms: Iterable[Term]) -> list[str]:
     return list(dict.fromkeys(name for term in terms for node in term for name in node.names()))
 
@@ -163,7 +152,7 @@ class _Spans:
         wider = [own for own in related if columns.issubset(_reads([own]))]
         if any(_calls(own, _SPLINES) for own in wider):
             return True
-        if _calls(term, _SMOOTHS):
+        if _calls(term, SMOOTHS):
             is_random_smooth = '"re"' in term[0].text
             return is_random_smooth or any(not self._within(own, [(Name(name),) for name in columns]) for own in wider)
         return self._within(term, [*((Name(name),) for name in columns), *related])

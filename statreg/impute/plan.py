@@ -11,7 +11,7 @@ from statreg.core.errors import DataError, FormulaError, OptionError, counted, l
 from statreg.formula.encoder import Encoder
 from statreg.formula.model_frame import model_frame, term_variables
 from statreg.formula.scope import Memory, Scope
-from statreg.formula.syntax import Name
+from statreg.formula.syntax import Call, Literal, Name, Node
 from statreg.formula.terms import Terms, expand, parse_formula
 from statreg.impute.compatible import CompatibleStep, Outcome
 from statreg.impute.derived import Recoding, Relation, Rule, ancestors, derive, linear_relations, recodings
@@ -24,6 +24,7 @@ from statreg.impute.variables import MOST_IMPUTED_LEVELS, Variable
 from statreg.io.frames import visible_columns
 
 MOST_PREDICTORS = 5000
+SMOOTHS = {"s", "te", "ti"}
 # Under `model`, a number with no more values than this is drawn from among them.
 FEW_VALUES = 10
 
@@ -138,7 +139,26 @@ def model_terms(model: str, frame: pd.DataFrame) -> Terms:
     formula = parse_formula(model)
     if len(formula.parts) > 1:
         raise FormulaError("model= takes a formula for lm or glm, with no part after '|'.")
-    return replace(expand(formula, visible_columns(frame)), removed=())
+    terms = expand(formula, visible_columns(frame))
+    if any(isinstance(node, Call) and node.function in SMOOTHS for node in terms.variables):
+        terms = expand(parse_formula(with_splines(terms)))
+    return replace(terms, removed=())
+
+
+def with_splines(terms: Terms) -> str:
+    """The formula, with natural splines in place of a GAM's smooths."""
+
+    def spelt(node: Node) -> str:
+        if not isinstance(node, Call) or node.function not in SMOOTHS:
+            return node.text
+        options = dict(zip(node.keywords, node.children, strict=True))
+        inputs = [child.text for key, child in zip(node.keywords, node.children, strict=True) if key is None]
+        curve = "factor({})" if options.get("bs") == Literal("re") else "ns({}, 6)" if len(inputs) == 1 else "ns({}, 3)"
+        parts = [*map(curve.format, inputs), *([options["by"].text] if "by" in options else [])]
+        return parts[0] if len(parts) == 1 else f"({' * '.join(parts)})"
+
+    right = dict.fromkeys([*(":".join(map(spelt, term)) for term in terms.terms), *map(str, terms.offsets)])
+    return f"{terms.response} ~ {' + '.join(right) or 1}"
 
 
 def own_terms(name: str, text: str, frame: pd.DataFrame) -> Terms:

@@ -29,15 +29,18 @@ def pool(fits: Iterable[Any]) -> PooledFit:
                 f"The fits must be of one model, with the same terms and options, but '{first.formula}' "
                 f"({first.title}) and '{part.formula}' ({part.title}) differ."
             )
-    learnt = first.encoder.memory.state
     with recording(quiet=True):
         parts = [
             part
-            if _equal(part.encoder.memory.state, learnt)
+            if _equal(_learnt(part), _learnt(first))
             else part.spec.fit(part.rows("Pooling fits with different knots or scaling").data, like=first)
             for part in parts
         ]
     return pool_fits(parts)
+
+
+def _learnt(fit: Any) -> tuple[Any, Any]:
+    return fit.encoder.memory.state, getattr(fit.encoder, "smooths", None)
 
 
 def _options(value: Any, but: Sequence[str] = ()) -> dict[str, Any]:

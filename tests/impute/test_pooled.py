@@ -58,7 +58,9 @@ def test_shrunken_coefficients_and_variance_components_are_averaged():
 
 
 def test_a_gam_pools_its_smooths():
-    fit = sr.gam("y ~ s(x) + s(w) + g", imputed("y ~ ns(x, 4) + ns(w, 4) + g"))
+    formula = "y ~ s(x) + s(w) + g"
+    fit = sr.gam(formula, imputed(formula))
+    assert_allclose(sr.pool([sr.gam(formula, frame) for frame in imputed(formula).completed]).coef, fit.coef)
     assert fit.tidy().term.tolist() == ["Intercept", "g[T.b]", "g[T.c]"]
     real, noise = fit.smooths().p_value
     assert real < 0.01 < noise
