@@ -1,7 +1,9 @@
 """Analysis of variance and of deviance, term by term."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import pandas as pd
 
 from statreg.core.arrays import Array
 from statreg.core.distributions import f_p_value
-from statreg.core.errors import FitWarning, OptionError, listing, warn
+from statreg.core.errors import FitWarning, OptionError, listing, recording, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import one_of, public
 from statreg.core.parallel import single_threaded_blas
@@ -19,6 +21,9 @@ from statreg.inference.nested import chosen_test, compare_nested, deviance_colum
 from statreg.inference.wald import wald_test, why_untestable
 from statreg.solvers.families import NegativeBinomial
 from statreg.solvers.likelihood import Likelihood, likelihood_of
+
+# From some coefficients to the deviance and rank of the model that lacks them.
+Without = Callable[[Array], tuple[float, int]]
 
 
 @public
@@ -44,8 +49,8 @@ def anova(*fits: Any, type: int = 1, test: str | None = None) -> pd.DataFrame:
     kind = 2 if type == 3 and not any(map(len, restrictions.containing(fit).values())) else type
     if restrictions.has_smooths(fit):
         return titled(_with_smooths(fit, max(kind, 2)), f"Tests of terms, type {max(type, 2)}", "wald", fit)
-    if likelihood is not None and test != "wald":
-        return titled(_by_deviance(fit, likelihood, kind, test), f"Analysis of deviance, type {type}", test, fit)
+    if test != "wald" and (without := _refitting(fit, likelihood, kind)) is not None:
+        return titled(_by_deviance(fit, without, kind, test), f"Analysis of deviance, type {type}", test, fit)
     # On small matrices, NumPy's and SciPy's BLAS threads spend longer waiting on each other than working.
     with single_threaded_blas():
         if test == "F" and likelihood is None and "sigma" in fit.statistics:
@@ -109,22 +114,43 @@ def _with_smooths(fit: Any, kind: int) -> pd.DataFrame:
     return pd.concat([table, smooths[table.columns]], ignore_index=True) if len(table) else smooths[table.columns]
 
 
-def _by_deviance(fit: Parametric, likelihood: Likelihood, kind: int, test: str) -> pd.DataFrame:
-    """As in R, a negative binomial's theta stays the full model's."""
-    if isinstance(likelihood.family, NegativeBinomial):
-        likelihood = replace(likelihood, family=replace(likelihood.family, known=True))
-    terms, count = restrictions.tested_terms(fit), likelihood.rows.count
-    refits = _Refits(fit, likelihood, kind)
+def _refitting(fit: Parametric, likelihood: Likelihood | None, kind: int) -> Without | None:
+    """None for a fit whose terms are tested without refitting it."""
+    if likelihood is not None:
+        # As in R, a negative binomial's theta stays the full model's.
+        if isinstance(likelihood.family, NegativeBinomial):
+            likelihood = replace(likelihood, family=replace(likelihood.family, known=True))
+        return _Refits(fit, likelihood, kind).without
+    if fit.outcome == "categories" and fit.training is not None and kind != 3:
+        return partial(_refit_formula, fit)
+    return None
+
+
+def _refit_formula(fit: Any, dropped: Array) -> tuple[float, int]:
+    if len(dropped):
+        terms, columns, training = fit.encoder.terms, restrictions.tested_terms(fit), fit.training
+        staying = [
+            term for term, label in zip(terms.terms, terms.labels, strict=True) if columns[label][0] not in dropped
+        ]
+        used = np.zeros(len(training.data), dtype=bool)
+        used[training.positions] = True
+        with recording(quiet=True):
+            fit = fit.update(terms.keeping(staying).text, subset=used)
+    return -2 * fit.statistics["log_lik"], int((~np.isnan(fit.estimates.values)).sum())
+
+
+def _by_deviance(fit: Parametric, without: Without, kind: int, test: str) -> pd.DataFrame:
+    terms, count = restrictions.tested_terms(fit), fit.counts.used
     if kind == 1:
         later = [np.concatenate([np.arange(0), *list(terms.values())[i:]]) for i in range(len(terms) + 1)]
-        deviances, ranks = np.array([refits.without(columns) for columns in later]).T
+        deviances, ranks = np.array([without(columns) for columns in later]).T
         df, change = np.append(np.nan, np.diff(ranks)), np.append(np.nan, -np.diff(deviances))
         table = {"term": ["NULL", *terms], "df": df, "deviance": np.maximum(change, 0)}
         table |= {"df_resid": (count - ranks).astype(int), "resid_deviance": deviances}
     else:
         beyond = restrictions.containing(fit) if kind == 2 else dict.fromkeys(terms, np.arange(0))
         pairs = [
-            np.subtract(refits.without(np.concatenate([beyond[term], own])), refits.without(beyond[term]))
+            np.subtract(without(np.concatenate([beyond[term], own])), without(beyond[term]))
             for term, own in terms.items()
         ]
         change, lost = np.array(pairs).reshape(-1, 2).T

@@ -52,7 +52,7 @@ def titled(table: pd.DataFrame, title: str, test: str, fit: Parametric) -> pd.Da
 def deviance_columns(change: Array, df: Array, largest: Parametric, test: str) -> dict[str, Array]:
     """Tests of changes in deviance, scaled by the largest model's dispersion."""
     statistics = largest.statistics
-    dispersion = statistics["dispersion"] if "dispersion" in statistics else statistics["sigma"] ** 2
+    dispersion = statistics.get("dispersion", statistics.get("sigma", 1.0) ** 2)
     # Fits may be listed from large to small, which turns both signs.
     scaled = np.where(np.abs(df) > 1e-6, change * np.sign(df) / dispersion, np.nan)
     if test == "chisq":
@@ -97,7 +97,8 @@ def _size(fit: Parametric) -> float:
     """The number of parameters, up to a constant that nested fits share."""
     statistics = fit.statistics
     if hasattr(fit, "comparable") and {"aic", "log_lik"} <= statistics.keys():
-        return round(statistics["aic"] / 2 + statistics["log_lik"])
+        # AIC counts a mixed model's variances, and also the residual one, which a linear model's size leaves out.
+        return round(statistics["aic"] / 2 + statistics["log_lik"]) - 1
     if "ref_df" in statistics:
         return statistics["ref_df"]
     if math.isfinite(df := statistics.get("df_resid", math.nan)):

@@ -97,3 +97,8 @@ def test_methods_that_would_ignore_the_covariance_refuse():
         FITS["logit"]().with_vcov("HC3").confint("profile")
     with pytest.raises(sr.StatregError, match="does not suit"):
         sr.anova(FITS["logit"]().with_vcov("HC3"), test="chisq")
+
+
+def test_a_group_drawn_twice_is_two_groups_to_a_mixed_model():
+    fit = sr.lmer("y ~ x + (1 | unit)", TABLE)
+    assert_array_equal(resample(fit, lambda refit: refit.training.data["unit"].nunique(), draws=3), [[30]] * 3)

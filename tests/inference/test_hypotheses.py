@@ -119,3 +119,11 @@ def test_adjusting_a_fit_adds_a_column():
 def test_a_level_stays_text_in_html():
     page = sr.t_test("y ~ g", TABLE.assign(g=np.where(TABLE["event"], "<script>", "b")))._repr_html_()
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+@pytest.mark.parametrize("model", ["multinomial", "ordinal"])
+def test_type_3_does_not_depend_on_the_coding_for_several_outcomes(model):
+    tables = [sr.anova(getattr(sr, model)(f"grade ~ w * {g}", TABLE), type=3) for g in ("g", "C(g, contr.helmert)")]
+    slopes = sr.anova(getattr(sr, model)("grade ~ w * C(g, contr.sum)", TABLE), type=3)
+    for table in tables:
+        assert_allclose(table["statistic"], slopes["statistic"], rtol=1e-4)
