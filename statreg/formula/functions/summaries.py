@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from statreg.core.arrays import Array
-from statreg.core.errors import FormulaError
+from statreg.core.errors import FormulaError, is_refit
 from statreg.core.options import whole_number
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
@@ -94,6 +94,8 @@ def _scaled(site: CallSite, x: Value, center: Value, scale: Value, ddof: int) ->
         seen = observed(column)
         middle = float(seen.mean()) if center is True else float(constants(center)[0])
         if scale is True and seen.min() == seen.max() and (center is True or seen[0] == middle):
+            if is_refit():
+                return middle, 1.0
             raise FormulaError("the column is constant, so it cannot be scaled.")
         spread = math.sqrt(np.square(seen - middle).sum() / max(len(seen) - ddof, 1)) if scale is True else scale
         return middle, 1.0 if scale is False else float(constants(spread)[0])
