@@ -32,7 +32,7 @@ class _Catcher:
                         show(message, *details, **options)
 
                 self._stack.enter_context(warnings.catch_warnings(action="always"))
-                warnings.showwarning = route  # type: ignore[assignment]
+                warnings.showwarning = route
             self._holders += 1
 
     def __exit__(self, *error: object) -> None:

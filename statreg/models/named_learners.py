@@ -62,7 +62,7 @@ def _boosting(problem: Problem) -> Any:
         return kind(max_iter=500)
     return kind(
         learning_rate=0.05,
-        max_iter=100 if problem.classifies or problem.rows < 500 else 250,
+        max_iter=(100 if problem.rows < 500 else 250) // (2 if problem.classifies else 1),
         max_leaf_nodes=4 if problem.classifies and problem.rows < 2000 else 8,
         min_samples_leaf=int(np.clip(problem.rows // 15, 2, 20)),
         l2_regularization=1.0,

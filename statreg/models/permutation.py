@@ -45,7 +45,8 @@ def permutation_importance(
         }
     )
     table = table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
-    table.attrs["title"] = f"{'Fall' if metric.larger_is_better else 'Rise'} in held-out {metric.label} when shuffled"
+    name = metric.label.replace("Log", "log").replace("Accuracy", "accuracy")
+    table.attrs["title"] = f"{'Fall' if metric.larger_is_better else 'Rise'} in held-out {name} when shuffled"
     return table
 
 

@@ -14,7 +14,7 @@ from statreg.core.errors import DataError, FormulaError, OptionError
 from statreg.core.jobs import run_jobs
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public
-from statreg.core.parallel import in_threads
+from statreg.core.parallel import in_threads, single_threaded_blas
 from statreg.core.protocols import Fit
 from statreg.formula.encoder import INTERCEPT
 from statreg.formula.syntax import Call
@@ -192,9 +192,10 @@ def least_squares_tracer(solve: Callable[[Standardised], Array], ready: FoldedLe
             path = problem.restore(solve(problem))
             return path if fold is None else folded.errors(path, fold)
 
-        # Small solves hold the interpreter's lock, so threads would only slow them.
+        # Small solves hold the interpreter's lock, so threads, ours or BLAS's, would only slow them.
         workers = None if sample.design.width > 200 else 1
-        path, *errors = in_threads(run, [None, *range(len(splits))], workers)
+        with single_threaded_blas():
+            path, *errors = in_threads(run, [None, *range(len(splits))], workers)
         return path, errors
 
     return trace

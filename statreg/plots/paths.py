@@ -58,4 +58,6 @@ def _draw_slopes(ax: Any, steps: Array, slopes: Array, names: Sequence[str], at:
         ax.plot(steps, slopes[:, others], color="0.8", linewidth=0.8)
     lines = [curve(ax, steps, slopes[:, j], colour=colour) for j, colour in zip(named, COLOURS, strict=False)]
     legend(ax, lines, [names[j] for j in named])
+    # The lines fan out over the whole panel, so the legend stands beside it.
+    ax.get_legend().set(loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(ylabel="Coefficient per SD", title="Coefficient path")

@@ -10,7 +10,10 @@ import numpy as np
 from statreg.core.arrays import Array
 from statreg.core.errors import FitError
 from statreg.core.foreign import foreign
-from statreg.solvers.standardised import Curvature, RowCurvature, Standardised, curvature_from
+from statreg.solvers.standardised import DAMPING, Curvature, GramCurvature, RowCurvature, Standardised, curvature_from
+
+# Up to this many columns, Python's overhead outweighs the solves, so a path's penalties are tried all at once.
+FEW_COLUMNS = 24
 
 
 def minimise(
@@ -87,7 +90,11 @@ def elastic_net_path(problem: Standardised, penalties: Array, l1_ratio: float) -
     size = max(curvature.largest(), 1.0)
     slack = 1e-12 * np.sqrt(abs(problem.variance) * size)
     pull = target
-    for step, penalty in enumerate(penalties):
+    solved = np.zeros(len(penalties), dtype=bool)
+    if isinstance(curvature, GramCurvature) and 0 < len(target) <= FEW_COLUMNS and size < 2:
+        solved = _guess_signs(curvature.matrix, target, penalties * l1_ratio, penalties * (1 - l1_ratio), slack, path)
+    for step in np.flatnonzero(~solved).tolist():
+        penalty = float(penalties[step])
         l1, l2 = penalty * l1_ratio, penalty * (1 - l1_ratio)
         b = extrapolated(path[step - 1], path[max(step - 2, 0)], penalties, step)
         if isinstance(curvature, RowCurvature):
@@ -97,6 +104,30 @@ def elastic_net_path(problem: Standardised, penalties: Array, l1_ratio: float) -
         else:
             path[step] = minimise(curvature, target, l1, l2, b, slack, size)
     return path
+
+
+def _guess_signs(matrix: Array, target: Array, l1: Array, l2: Array, slack: float, path: Array) -> Array:
+    """Solve for guessed signs and mend the guess, a few times. Fills `path`, and says which rows are minima."""
+    solved, identity = np.zeros(len(l1), dtype=bool), np.eye(len(target))
+    rows = np.arange(len(l1))
+    signs = np.sign(target) * (np.abs(target) > l1[:, None] + slack)
+    for _ in range(8):
+        active, lasso, ridge = signs != 0, l1[rows, None], l2[rows, None]
+        diagonals = np.where(active, ridge + DAMPING / 1000, 1)[:, None] * identity
+        systems = matrix * (active[:, None] & active[..., None]) + diagonals
+        try:
+            b = np.linalg.solve(systems, (active * (target - lasso * signs))[..., None])[..., 0]
+        except np.linalg.LinAlgError:
+            break
+        pull = target - b @ matrix - ridge * b
+        mended = np.where(active, signs * (b * signs > 0), np.sign(pull) * (np.abs(pull) > lasso + slack))
+        settled = (mended == signs).all(axis=1)
+        exact = settled & (np.abs(active * (pull - lasso * signs)) <= slack).all(axis=1)
+        path[rows[exact]], solved[rows[exact]] = b[exact], True
+        rows, signs = rows[~settled], mended[~settled]
+        if not len(rows):
+            break
+    return solved
 
 
 def _minimise_screened(

@@ -8,14 +8,14 @@ import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.errors import FitWarning, warn
-from statreg.core.parallel import in_threads
+from statreg.core.parallel import in_threads, single_threaded_blas
 from statreg.solvers.active_set import extrapolated, minimise
 from statreg.solvers.crossprod import gram, transposed_times
 from statreg.solvers.families import Family, Linearised
 from statreg.solvers.standardised import Curvature, FoldedLeastSquares, GramCurvature, Sample, curvature_from
 
 # Squared lengths of a last step, as shares of the null deviance: for comparing penalties, and for the reported fit.
-ROUGH, EXACT = 1e-7, 1e-20
+ROUGH, EXACT = 1e-9, 1e-20
 _MOST_STEPS = 200
 _FOLDS_TOGETHER = 6
 _MOST_DENSE_ELEMENTS = 30_000_000
@@ -118,7 +118,7 @@ class _Fold:
             return False
         self.accepted, self.objective = self.position, objective
         needed = (slopes != 0) | (np.abs(pull[1:]) > l1)
-        if (needed & ~self.working).any() or not 0.9 < self.deviance / self.built_at < 1.1:
+        if (needed & ~self.working).any() or not 0.9 * self.built_at < self.deviance < 1.1 * self.built_at:
             self._build_hessian(needed | (np.abs(pull[1:]) > 0.9 * l1) | (len(slopes) <= _ALWAYS_WORKING))
         here, level_pull = slopes[self.working], pull[0] * self.solver.sample.intercept
         target = pull[1:][self.working] - self.means * level_pull + self.hessian.times(here)
@@ -160,8 +160,14 @@ class PenalisedGlm:
         """For all rows, and then for each split."""
         folds = [None, *range(len(self.folded.splits))]
         batches = [folds[i : i + _FOLDS_TOGETHER] for i in range(0, len(folds), _FOLDS_TOGETHER)]
-        results = in_threads(lambda batch: self._paths([_Fold(self, k) for k in batch], penalties, l1_ratio), batches)
-        return [path for batch in results for path in batch]
+
+        def run(batch: list[int | None]) -> list[Array]:
+            return self._paths([_Fold(self, fold) for fold in batch], penalties, l1_ratio)
+
+        # Small steps hold the interpreter's lock, so threads would only slow them.
+        workers = None if self.sample.design.rows * self.sample.design.width > 200_000 else 1
+        with single_threaded_blas():
+            return [path for paths in in_threads(run, batches, workers) for path in paths]
 
     def refined(self, coefficients: Array, penalty: float, l1_ratio: float) -> Array:
         """A row of the whole sample's path, taken to full precision."""

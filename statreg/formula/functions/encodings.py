@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import FormulaError, listing
+from statreg.core.errors import FormulaError, is_refit, listing
 from statreg.core.options import proportion, whole_number
 from statreg.core.variance_ratio import variance_ratio
 from statreg.formula.operators import crossed
@@ -45,7 +45,7 @@ def lump(
             keep &= counts > proportion("prop", prop) * counts.sum()
         if n is not None and whole_number("n (for a share, use prop=)", n) < len(counts):
             keep &= counts >= np.sort(counts)[-int(n)]
-        if not keep.any():
+        if not keep.any() and not is_refit():
             raise FormulaError("every level is rare. Lower min or prop, or use target_mean().")
         kept = tuple(level for level, stays in zip(source.levels, keep, strict=True) if stays)
         return kept, bool(counts[~keep].any()) or other in kept
@@ -126,5 +126,5 @@ def _shrunk_means(codes: Array, size: int, y: Array, weights: Array, smooth: flo
     weights = weights / weights.mean()
     overall = float(np.average(y, weights=weights))
     totals, sums = np.bincount(codes, weights, size), np.bincount(codes, weights * (y - overall), size)
-    totals += variance_ratio(codes, y, weights) if smooth is None else smooth
+    totals = totals + (variance_ratio(codes, y, weights) if smooth is None else smooth)
     return np.append(overall + sums / np.where(totals > 0, totals, 1), overall)

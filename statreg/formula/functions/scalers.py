@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from statreg.core.arrays import Array
-from statreg.core.errors import FormulaError
+from statreg.core.errors import FormulaError, is_refit
 from statreg.core.options import one_of
 from statreg.formula.functions.summaries import observed, scale
 from statreg.formula.registry import function
@@ -17,8 +17,9 @@ MAX_POWER = 5
 
 
 def _varying(x: Array) -> Array:
+    """In a fold a column may be constant by chance, and then comes out as a constant."""
     seen = observed(x)
-    if seen.min() == seen.max():
+    if seen.min() == seen.max() and not is_refit():
         raise FormulaError("the column is constant, so it cannot be scaled.")
     return seen
 
@@ -28,7 +29,7 @@ def minmax(site: CallSite, x: Value) -> Array:
     """The training rows span 0 to 1; new rows may fall outside."""
     numbers = number_column(x)
     low, high = site.learn(lambda: (float(_varying(numbers).min()), float(observed(numbers).max())))
-    return (numbers - low) / (high - low)
+    return (numbers - low) / (high - low or 1)
 
 
 @function("robust_scale")
@@ -40,7 +41,7 @@ def robust_scale(site: CallSite, x: Value) -> Array:
         seen = _varying(numbers)
         low, middle, high = np.quantile(seen, [0.25, 0.5, 0.75])
         # A column that is mostly one value has no interquartile range, yet must still lose its units.
-        return float(middle), float(high - low or seen.std())
+        return float(middle), float(high - low or (seen - middle).std() or 1)
 
     middle, spread = site.learn(learn)
     return (numbers - middle) / spread
@@ -61,7 +62,7 @@ def quantile_scale(site: CallSite, x: Value, to: str = "uniform") -> Array:
     knots, places, count = site.learn(learn)
     place: Array = np.interp(numbers, knots, places)
     if to == "uniform":
-        return place / (count - 1)
+        return place / max(count - 1, 1)
     from scipy.special import ndtri
 
     return np.asarray(ndtri((place + 0.5) / count))
@@ -128,7 +129,7 @@ def _power_scaled(site: CallSite, logs: Array, power: float | None, drop: int) -
         return {"power": float(best), "middle": middle, "mean": float(values.mean()), "sd": float(values.std(ddof=1))}
 
     learnt = site.learn(learn)
-    return (transformed(logs, learnt["power"], learnt["middle"]) - learnt["mean"]) / learnt["sd"]
+    return (transformed(logs, learnt["power"], learnt["middle"]) - learnt["mean"]) / (learnt["sd"] or 1)
 
 
 _SCALERS: dict[str, Callable[[CallSite, Value], Value]] = {
