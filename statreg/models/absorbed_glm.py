@@ -32,6 +32,7 @@ from statreg.models.spec import Prepared
 from statreg.solvers.absorbed_glm import AbsorbingStep, certain_levels, mend_bias
 from statreg.solvers.irls import IrlsResult
 from statreg.solvers.likelihood import maximum_likelihood
+from statreg.solvers.within import columns_of
 from statreg.tables.table import Facts
 
 
@@ -138,7 +139,7 @@ def _separated_rows(prepared: Prepared, step: AbsorbingStep, result: IrlsResult)
         return np.zeros(design.rows, dtype=bool)
     mean, (low, high) = result.working.mean, result.family.bounds
     separated: Array = (np.abs(step.predictor(design, result.drift)) > 0.01) & (np.fmin(mean - low, high - mean) < 1e-6)
-    moving = np.abs(step.split(result.drift)[0]) * result.solution.columns.spreads > 1e-3
+    moving = np.abs(step.split(result.drift)[0]) * [np.ptp(column) for column in columns_of(design)] > 1e-3
     if separated.any() and moving.any():
         warn(
             f"Separation: {listing(np.array(prepared.encoder.names[1:])[moving])} with the absorbed effects predicts "

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,6 +102,10 @@ class CategoricalFit(ScoredFit):
     @abstractmethod
     def chances(self, design: Design, offset: Array | None) -> Array:
         """A row for each row of the design, and a column for each level."""
+
+    @abstractmethod
+    def chance_gradients(self, design: Design, offset: Array | None, total: Callable[[Array], Array]) -> Array:
+        """Levels × groups × coefficients. `total(v)` gives each group's sum of v times the design's rows."""
 
     @abstractmethod
     def likelihood_at_estimates(self) -> CumulativeLikelihood | MultinomialLikelihood:

@@ -103,7 +103,7 @@ class IvSpec(ModelSpec):
             training=IvTraining(
                 **vars(rows), instruments=stage.instruments, endogenous=stage.endogenous, scores=working
             ),
-            estimates=named_estimates(prepared.encoder, solution, classical(working), df),
+            estimates=named_estimates(prepared.encoder, solution, classical(working), float(df)),
             method=self.method,
             endogenous=tuple(prepared.encoder.names[j] for j in stage.endogenous),
             tests=(),

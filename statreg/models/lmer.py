@@ -22,7 +22,7 @@ from statreg.formula.terms import Formula, Term, Terms, expand, parse_formula, t
 from statreg.io.frames import visible_columns
 from statreg.models.entry import fit_model
 from statreg.models.groups import Grouping, as_factors, learn_grouping
-from statreg.models.mixed_fit import MixedFit, RandomTerm
+from statreg.models.mixed_fit import MixedEstimates, MixedFit, RandomTerm
 from statreg.models.parametric import named_estimates
 from statreg.models.spec import ModelSpec
 from statreg.solvers.least_squares import least_squares
@@ -84,10 +84,7 @@ class MixedSpec(ModelSpec):
             columns = Design.from_columns(columns.dense().T, design.rows)
         augmented = columns.join(Design.from_columns([residuals], design.rows))
         profile = ProfiledDeviance([group.block for group in groups], augmented, weights, self.reml)
-        try:
-            solution = minimise_deviance(profile)
-        except np.linalg.LinAlgError:
-            raise FitError("The random effects fit the response exactly, so no residual variance is left.") from None
+        solution = minimise_deviance(profile)
         point, conditioner = solution.point, plain.conditioner
         if not solution.converged:
             warn("The variances did not converge, so the numbers are not final. Try fewer random terms.", FitWarning)
@@ -102,10 +99,7 @@ class MixedSpec(ModelSpec):
         count, covariance = plain.rank + len(profile.start()) + 1, Covariance(point.covariance, conditioner)
         named = replace(plain, coefficients=plain.coefficients + conditioner.restore(point.coefficients))
         estimates = named_estimates(prepared.encoder, named, covariance, math.inf)
-        # Satterthwaite: twice a variance's square over its own variance, which comes from the roots and from sigma.
-        slopes = np.array([Covariance(slope, conditioner).matrix.diagonal() for slope in solution.covariance_slopes])
-        relative = (slopes.reshape(-1, design.width) / covariance.matrix.diagonal()) ** 2
-        df = np.nan_to_num(2 / (relative.sum(axis=0) + 2 / profile.df), nan=profile.df)
+        estimates = MixedEstimates.of(estimates, solution.covariance_slopes, profile.df)
         random = [
             group.terms(root, own, point.variance)
             for group, root, own in zip(groups, point.roots, effects, strict=True)
@@ -123,7 +117,7 @@ class MixedSpec(ModelSpec):
                 "df_resid": float(design.rows - count),
             },
             training=prepared.training(response, fitted),
-            estimates=replace(estimates, df=df),
+            estimates=estimates,
             random_terms=tuple(sorted(itertools.chain(*random), key=lambda term: -len(term.grouping.levels))),
             reml=self.reml,
         )

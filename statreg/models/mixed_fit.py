@@ -9,12 +9,36 @@ import pandas as pd
 
 from statreg.core.arrays import Array
 from statreg.core.errors import UnsupportedError
+from statreg.core.estimates import Estimates
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public
 from statreg.formula.encoder import Encoder
 from statreg.models.groups import Grouping
 from statreg.models.parametric import ParametricFit
 from statreg.tables.table import Facts, Table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixedEstimates(Estimates):
+    """`covariance_slopes` say how the covariance moves with the variances, along directions of unit uncertainty."""
+
+    covariance_slopes: Array
+    sigma_df: float
+
+    @classmethod
+    def of(cls, estimates: Estimates, covariance_slopes: Array, sigma_df: float) -> Self:
+        own = cls(
+            estimates.names, estimates.values, estimates.covariance, sigma_df, estimates.terms, estimates.null_space,
+            covariance_slopes=covariance_slopes, sigma_df=sigma_df,
+        )  # fmt: skip
+        return replace(own, df=own.df_of(np.eye(len(own.names))))
+
+    def df_of(self, combinations: Array) -> Array:
+        """Satterthwaite's: twice a variance's square over that variance's own variance."""
+        covariance = self.covariance.model or self.covariance
+        rows = covariance.conditioner.apply_to_rows(combinations)
+        relative = (rows @ self.covariance_slopes * rows).sum(axis=-1) / (rows @ covariance.inner * rows).sum(axis=-1)
+        return np.asarray(2 / (np.nansum(relative**2, axis=0) + 2 / self.sigma_df))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +68,10 @@ class MixedFit(ParametricFit):
     @property
     def title(self) -> str:
         return f"Linear mixed model, by {'REML' if self.reml else 'maximum likelihood'}"
+
+    @property
+    def assumptions(self) -> frozenset[str]:
+        return frozenset({"mean", "variance", "normality"})
 
     def comparable(self) -> Self:
         """The maximum-likelihood fit. REML likelihoods of different fixed terms are of different data."""

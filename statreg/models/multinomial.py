@@ -1,6 +1,6 @@
 """The multinomial logit, for a response of unordered levels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,6 +83,12 @@ class MultinomialFit(CategoricalFit):
 
     def chances(self, design: Design, offset: Array | None) -> Array:
         return level_chances(design, self.estimates.solution.reshape(-1, design.width)).T
+
+    def chance_gradients(self, design: Design, offset: Array | None, total: Callable[[Array], Array]) -> Array:
+        chances = list(enumerate(self.chances(design, offset).T))
+        return np.array(
+            [np.hstack([total(own * ((k == j) - other)) for j, other in chances[1:]]) for k, own in chances]
+        )
 
     def likelihood_at_estimates(self) -> MultinomialLikelihood:
         rows = self.rows("A robust covariance")

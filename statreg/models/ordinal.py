@@ -1,7 +1,7 @@
 """Cumulative link models for an ordered response."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -112,11 +112,21 @@ class OrdinalFit(CategoricalFit):
     def facts(self) -> Facts:
         return (("Levels", " < ".join(self.response_levels)),)
 
-    def chances(self, design: Design, offset: Array | None) -> Array:
+    def _edges(self, design: Design, offset: Array | None) -> Array:
+        """How far each threshold, and each infinite end, lies above each row's predictor."""
         slopes, thresholds = np.split(self.estimates.solution, [design.width - 1])
         predictor = design.times(np.append(0, slopes)) + (0 if offset is None else offset)
-        edges = thresholds_with_ends(thresholds) - predictor[:, None]
+        return np.asarray(thresholds_with_ends(thresholds) - predictor[:, None])
+
+    def chances(self, design: Design, offset: Array | None) -> Array:
+        edges = self._edges(design, offset)
         return LATENTS[self.spec.link].between(edges[:, :-1], edges[:, 1:])
+
+    def chance_gradients(self, design: Design, offset: Array | None, total: Callable[[Array], Array]) -> Array:
+        densities = LATENTS[self.spec.link].density(self._edges(design, offset)[:, 1:-1])
+        pairs = zip(map(total, densities.T), np.eye(densities.shape[1]), strict=True)
+        cumulative = [np.hstack([-sums[:, 1:], np.outer(sums[:, 0], threshold)]) for sums, threshold in pairs]
+        return np.diff(cumulative, axis=0, prepend=0, append=0)
 
     def likelihood_at_estimates(self) -> CumulativeLikelihood:
         rows = self.rows("A robust covariance")

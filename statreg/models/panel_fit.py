@@ -120,6 +120,11 @@ class TransformedFit(PanelFit):
         return _TITLES[self.model]
 
     @property
+    def assumptions(self) -> frozenset[str]:
+        checked = {"pooling": ("mean", "variance", "normality"), "random": ("mean", "variance")}
+        return frozenset(checked.get(self.model, ()))
+
+    @property
     def nobs(self) -> int:
         return self.observations
 

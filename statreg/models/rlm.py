@@ -100,7 +100,9 @@ class RobustSpec(ModelSpec):
             counts=prepared.frame.counts,
             statistics={"sigma": robust.scale, "df_resid": float(df)},
             training=prepared.training(response, response - residuals),
-            estimates=named_estimates(prepared.encoder, replace(plain, coefficients=coefficients), covariance, df),
+            estimates=named_estimates(
+                prepared.encoder, replace(plain, coefficients=coefficients), covariance, float(df)
+            ),
         )
 
 

@@ -96,7 +96,7 @@ class QuantileSpec(ModelSpec):
                 "df_resid": float(rows - named.rank),
             },
             training=prepared.training(response, response - residuals),
-            estimates=named_estimates(prepared.encoder, named, covariance, rows - named.rank),
+            estimates=named_estimates(prepared.encoder, named, covariance, float(rows - named.rank)),
             bread=bread,
         )
 

@@ -6,7 +6,7 @@ of the other factors, which is factored when small and otherwise solved by conju
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ TOLERANCE = 1e-12
 # The most levels, beside the largest factor's, for which a dense factorisation gives exact rank and leverage.
 DENSE_LEVELS = 4000
 
+_Map = Callable[[Array], Array]
 # From a right side and the length of the column behind it to a solution, or None if none was reached.
 _Solver = Callable[[Array, float], Array | None]
 
@@ -158,7 +159,7 @@ class Absorber:
         kept, root = ordered_cholesky(self._system.toarray() if sparse.issparse(self._system) else self._system)
         return kept, invert_upper(root)
 
-    def _applying(self, links: Any) -> Any:
+    def _applying(self, links: Any) -> _Map:
         """The reduced system as an operator, at two passes over the links."""
         transposed, totals = links.T, self.totals[self.main]
 
@@ -166,7 +167,7 @@ class Absorber:
             through_main = transposed @ (links @ (self.scale * vector) / totals)
             return np.asarray(self.overlaps @ vector - self.scale * through_main)
 
-        return sparse_linalg.LinearOperator((self.size, self.size), times, dtype=float)
+        return times
 
     def _directly(self, right: Array, length: float) -> Array:
         kept, inverse_root = self._factored
@@ -174,7 +175,7 @@ class Absorber:
         solution[kept] = inverse_root @ (right[kept] @ inverse_root)
         return solution
 
-    def _method(self, effort: int) -> tuple[Any, Any, int]:
+    def _method(self, effort: int) -> tuple[_Map, _Map | None, int]:
         """An operator, its preconditioner and the steps to allow. Each costs more to set up than the one before."""
         if effort == 0:
             return self._applying(self.links), None, 12
@@ -182,17 +183,27 @@ class Absorber:
         if effort == 1 and degrees @ degrees > 50 * len(self.codes[0]):
             return self._applying(self._merged_links), None, 500
         if effort == 1:
-            return self._system, sparse.diags_array(1 / np.maximum(self._system.diagonal(), 1e-6)), 500
+            steps = 80 if self.size <= DENSE_LEVELS else 500
+            diagonal = np.maximum(self._system.diagonal(), 1e-6)
+            return self._system.__matmul__, lambda vector: vector / diagonal, steps
         # Levels linked only in long chains defeat iteration, and are the ones that factor with little fill.
         nudged = (self._system + 1e-10 * sparse.eye_array(self.size)).tocsc()
         factors = sparse_linalg.splu(nudged, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-        return self._system, sparse_linalg.LinearOperator(nudged.shape, factors.solve, dtype=float), 100
+        return self._system.__matmul__, factors.solve, 100
+
+    def _mostly_repeats(self) -> bool:
+        """Whether, in a sample of the largest factor's levels, most rows repeat a link, as when workers stay put."""
+        sampled = np.flatnonzero(self.links.row <= self.links.shape[0] // 200)
+        pairs = self.links.row[sampled].astype(np.int64) * self.size + self.links.col[sampled]
+        return 2 * len(np.unique(pairs)) < len(pairs)
 
     def _choose_solver(self) -> tuple[_Solver, Array]:
         """The cheapest method that recovers random effects. What it cannot recover of them is a null vector."""
         trial = np.random.default_rng(0).normal(size=self.size) / self.scale
         length = math.sqrt(sum_of_squares(trial))
-        right = self._applying(self.links) @ trial
+        if sparse.issparse(self.links) and not self.effort and self._mostly_repeats():
+            self.effort = 1
+        right = self._applying(self._merged_links if self.effort else self.links)(trial)
         if not sparse.issparse(self.links):
             return self._directly, (trial - self._directly(right, length)) * self.scale
         for self.effort in range(self.effort, 3):  # noqa: B020
@@ -203,10 +214,12 @@ class Absorber:
         raise FitError("The absorbed effects did not converge: too few rows link their levels. Absorb fewer.")
 
 
-def _iterating(operator: Any, preconditioner: Any, steps: int) -> _Solver:
+def _iterating(times: _Map, precondition: _Map | None, steps: int) -> _Solver:
     def solve(right: Array, length: float) -> Array | None:
+        operator = partial(sparse_linalg.LinearOperator, (len(right),) * 2, dtype=float)
+        inverse = precondition and operator(precondition)
         solution, failed = sparse_linalg.cg(
-            operator, right, rtol=0, atol=TOLERANCE * length, maxiter=steps, M=preconditioner
+            operator(times), right, rtol=0, atol=TOLERANCE * length, maxiter=steps, M=inverse
         )
         return None if failed else solution
 

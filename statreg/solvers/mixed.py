@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, optimize, sparse
+from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from statreg.core.arrays import Array, product
 from statreg.core.design import Design
+from statreg.core.errors import FitError
 from statreg.solvers.crossprod import gram
 from statreg.solvers.within import columns_of
 
@@ -93,7 +95,9 @@ class ProfiledDeviance:
             right = scaling.T @ (self.others_fixed - coupling.T @ first.T)
             solved, more = _solve_plus_identity(scaling.T @ (self.others - coupling.T @ coupling) @ scaling, right)
             left, log_det = left - right.T @ solved, log_det + more
-        factor = np.linalg.cholesky(left)
+        factor, failed = lapack.dpotrf(left, lower=True)
+        if failed or factor[-1, -1] ** 2 < 1e-12 * self.fixed[-1, -1]:
+            raise FitError("The random effects fit the response exactly, so no residual variance is left.")
         inverse, variance = np.linalg.inv(factor[:-1, :-1]), factor[-1, -1] ** 2 / self.df
         coefficients = factor[-1, :-1] @ inverse
         log_det += 2 * np.log(factor.diagonal()[:-1]).sum() * self.reml

@@ -1,0 +1,154 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+import statreg as sr
+from tests.conformance.suite import r_data
+
+
+def least_check_loss(x, y, weights, tau):
+    """By the simplex method, on the dual programme."""
+    bounds = np.column_stack([(tau - 1) * weights, tau * weights])
+    return -optimize.linprog(-y, A_eq=x.T, b_eq=np.zeros(x.shape[1]), bounds=bounds).fun
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.sampled_from([12, 150, 4000]), st.floats(0.02, 0.98), st.booleans())
+@pytest.mark.filterwarnings("ignore::statreg.StatregWarning")
+def test_a_quantile_fit_reaches_the_least_loss(seed, rows, tau, tied):
+    rng = np.random.default_rng(seed)
+    x, weights = rng.lognormal(size=rows), rng.uniform(0.1, 3, rows)
+    d = pd.DataFrame({"x": x, "rare": np.arange(rows) < 3, "y": x * (1 + rng.standard_t(2, rows))})
+    d = d.round() if tied else d
+    loss = sr.rq("y ~ x + rare", d, tau=tau, weights=weights).glance()["check_loss"]
+    assert_allclose(loss, least_check_loss(np.column_stack([np.ones(rows), d.x, d.rare]), d.y, weights, tau), rtol=1e-8)
+
+
+def test_several_quantiles_are_the_single_fits(tmp_path):
+    d = r_data("engel")
+    several, single = sr.rq("foodexp ~ income", d, tau=[0.25, 0.75]), sr.rq("foodexp ~ income", d, tau=0.75)
+    assert_allclose(several.tidy().query("tau == 0.75").std_error, single.tidy().std_error)
+    assert_allclose(several.predict(d)[0.75], single.predict(d))
+    assert_allclose(several.with_vcov("HC1")[0.75].vcov, single.with_vcov("HC1").vcov)
+    figure = several.plot()
+    assert [ax.get_title() for ax in figure.axes] == ["Intercept", "income"]
+    assert_allclose(figure.axes[1].lines[0].get_ydata(), several.coef.loc["income"])
+    plt.close(figure)
+
+
+@pytest.mark.parametrize("method", ["bisquare", "theil_sen", "ransac"])
+def test_a_tenth_of_wild_rows_leaves_the_slopes_alone(method):
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"a": 1e4 * rng.normal(size=120), "b": rng.normal(2000, 1, 120)})
+    d["y"] = 1e-4 * d.a - 2 * d.b + rng.normal(0, 0.3, 120) + 30 * (np.arange(120) < 12)
+    slopes = sr.rlm("y ~ a + b", d, method=method).tidy()[1:]
+    assert ((slopes.estimate - [1e-4, -2]).abs() < 3 * slopes.std_error).all()
+    assert (slopes.std_error < [1e-5, 0.1]).all()
+
+
+def test_balanced_groups_give_the_classical_degrees_of_freedom():
+    d = r_data("sleepstudy")
+    assert_allclose(sr.lmer("Reaction ~ Days + (Days | Subject)", d).estimates.df, [17, 17], rtol=1e-4)
+    assert_allclose(sr.lmer("Reaction ~ Days + (1 | Subject)", d).estimates.df[1], 180 - 18 - 1, rtol=1e-4)
+
+
+def test_a_new_group_is_predicted_as_the_population():
+    d = r_data("sleepstudy")
+    fit = sr.lmer("Reaction ~ Days + (Days | Subject)", d)
+    assert_allclose(fit.predict(d.assign(Subject=1)), fit.predict(d[["Days"]], random=False))
+    spread = fit.predict({"Days": [0]}, random=False, interval="prediction").std_error[0]
+    assert_allclose(spread**2, fit.vcov.iloc[0, 0] + fit.variance_components().variance.iloc[[0, -1]].sum())
+
+
+def test_many_nested_groups_match_the_analysis_of_variance():
+    rng = np.random.default_rng(0)
+    room = np.repeat(np.arange(600), 4)
+    d = pd.DataFrame({"school": room // 3, "room": room % 3})
+    d["y"] = 300 * rng.normal(size=200)[room // 3] + rng.normal(size=600)[room] + rng.normal(size=2400)
+    rooms = d.groupby(["school", "room"]).y
+    noise, among = rooms.var().mean(), rooms.mean().groupby("school").var().mean()
+    expected = [among - noise / 4, d.groupby("school").y.mean().var() - among / 3, noise]
+    assert_allclose(sr.lmer("y ~ (1 | school/room)", d).variance_components().variance, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sr.rlm,
+        sr.ordinal,
+        sr.multinomial,
+        lambda f, d: sr.rq(f, d, tau=0.3),
+        lambda f, d: sr.lmer(f + " + (w | firm)", d),
+    ],
+)
+def test_units_and_aliased_columns_change_no_test(model):
+    d = r_data("firms").assign(grade=lambda d: d.grade if model in (sr.ordinal, sr.multinomial) else d.y)
+    plain = model("grade ~ x + w", d).tidy()
+    with pytest.warns(sr.StatregWarning, match="Aliased.*twice"):
+        moved = model("grade ~ x + twice + w", d.assign(x=1e9 * d.x, twice=2 * d.x, w=d.w + 1e6)).tidy()
+    assert moved[moved.term.str.endswith("twice")].estimate.isna().all()
+    assert_allclose(*(t[t.term.str.contains("(?:^|:)[xw]$")].statistic for t in (moved, plain)), rtol=1e-5)
+
+
+def test_separation_spares_the_estimates_that_are_finite():
+    d = r_data("firms").assign(top=lambda d: (d.grade == 4) & (d.z3 > 1))
+    with pytest.warns(sr.StatregWarning, match=r"Separation.*of 'top\[T.True\]' are"):
+        table = sr.ordinal("grade ~ x + top", d).tidy().set_index("term")
+    assert table.p_value.isna().tolist() == [False, True, False, False, False]
+    assert_allclose(table.estimate["x"], sr.ordinal("grade ~ x", d[~d.top]).coef["x"], rtol=1e-6)
+
+
+def test_an_order_can_be_given_in_the_formula():
+    d = r_data("housing")
+    fit = sr.ordinal('factor(Sat, levels = c("Low", "Medium", "High")) ~ Infl', d)
+    assert list(fit.thresholds.index) == ["Low|Medium", "Medium|High"]
+    assert (fit.predict(d, type="class") == fit.predict(d).idxmax(axis=1)).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "rtol"),
+    [
+        (lambda d: sr.rlm("y ~ x + w", d, weights="wt"), 1e-4),
+        (lambda d: sr.rq("y ~ x + w", d, tau=0.3, weights="wt"), 1e-3),
+        (lambda d: sr.multinomial("grade ~ x + kind", d), 1e-8),
+        (lambda d: sr.lmer("y ~ x + (w | firm)", d), 1e-5),
+        (lambda d: sr.lmer("y ~ x + (1 | industry/firm)", d), 1e-5),
+    ],
+)
+def test_statsmodels_agrees(call, rtol):
+    fit = call(r_data("firms"))
+    assert_allclose(np.ravel(fit.to_statsmodels().params, order="F")[: len(fit.coef)], fit.coef, rtol=rtol)
+
+
+@pytest.mark.parametrize("link", ["logit", "loglog", "cauchit"])
+def test_statsmodels_finds_no_better_ordinal_fit(link):
+    fit = sr.ordinal("grade ~ x + kind", r_data("firms"), link=link)
+    exported = fit.to_statsmodels()
+    assert_allclose(exported.llf, fit.glance()["log_lik"], rtol=1e-10)
+    assert_allclose(exported.bse.iloc[:4], fit.tidy().std_error[:4], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda d: sr.rq("y ~ x", d, tau=50), "between 0 and 1"),
+        (lambda d: sr.cv(sr.rq("y ~ x", d, tau=[0.21, 0.71])), r"fit\[0.21\]"),
+        (lambda d: sr.rlm("y ~ x", d, method="ransac", weights="wt"), "no tuning or weights"),
+        (lambda d: sr.rlm("y ~ x", d, vcov="HC3"), "HC1"),
+        (lambda d: sr.ordinal("factor(kind) ~ x", d), "order"),
+        (lambda d: sr.multinomial("y ~ x", d), "distinct values"),
+        (lambda d: sr.lmer("y ~ x", d), "sr.lm"),
+        (lambda d: sr.lmer("y ~ x + (1 | firm:year)", d), "more rows than effects"),
+        (lambda d: sr.lmer("y ~ x + (factor(year) | kind)", d), "limit is 36"),
+        (lambda d: sr.lmer("size ~ x + (1 | firm)", d), "exactly"),
+        (lambda d: sr.lmer("y ~ x + (1 | firm) + (1 | year)", d).to_statsmodels(), "crossed"),
+    ],
+)
+def test_refusals_name_their_cause(call, message):
+    with pytest.raises(sr.StatregError, match=message):
+        call(r_data("firms"))
