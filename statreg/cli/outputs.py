@@ -4,13 +4,14 @@ import dataclasses
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 import statreg as sr
-from statreg.core.errors import OptionError
+from statreg.core.errors import OptionError, UnsupportedError
 
 FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
 FORMAT_FLAGS: list[click.Parameter] = [
@@ -78,7 +79,7 @@ def model_table(paths: Sequence[str], values: Mapping[str, Any]) -> Any:
     stems = [Path(path).stem for path in paths]
     fits = dict(zip(stems if len(set(stems)) == len(stems) else paths, map(sr.load, paths), strict=True))
     options = {name: values[name] for name in ("stars", "exponentiate", "keep", "drop") if values[name]}
-    return sr.table(fits, rename=dict(values["rename"]), limits=values["limits"], **options)
+    return sr.table(fits, rename=dict(values["rename"]), show="limits" if values["limits"] else "auto", **options)
 
 
 def write(result: Any, values: Mapping[str, Any]) -> None:
@@ -116,7 +117,10 @@ def _format(values: Mapping[str, Any]) -> str | None:
 
 
 def _described(fit: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    tables = {"coefficients": _records(fit.tidy(**options))} if hasattr(fit, "tidy") else {}
+    tables = {}
+    # A learner's table of importances needs its rows, which a saved one lacks.
+    with suppress(UnsupportedError):
+        tables |= {"coefficients": _records(fit.tidy(**options))} if hasattr(fit, "tidy") else {}
     tables |= {name: _records(getattr(fit, name)()) for name in ("smooths", "diagnostics") if hasattr(fit, name)}
     return {
         "model": fit.title,

@@ -1,0 +1,132 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+import statreg as sr
+from statreg.cli.commands import MODELS, statreg
+from tests.contract.table import contract_table
+
+TABLE = contract_table().reset_index(drop=True)
+# Each model's formula, its flags, and the same options in Python.
+CALLS = {
+    "lm": ("y ~ x + g | time", "--cluster unit --weights weight", {"cluster": "unit", "weights": "weight"}),
+    "glm": ("event ~ x", "--family binomial --link probit", {"family": "binomial", "link": "probit"}),
+    "gam": ("y ~ x + s(z, k=6)", "--method GCV", {"method": "GCV"}),
+    "loess": ("y ~ z", "--span 0.5 --robust", {"span": 0.5, "robust": True}),
+    "ridge": ("y ~ x + z", "--penalty 0.1", {"penalty": 0.1}),
+    "lasso": ("y ~ x + z", "", {}),
+    "elastic_net": ("y ~ x + z", "--l1-ratio 0.3", {"l1_ratio": 0.3}),
+    "pls": ("y ~ x + z", "--components 1", {"components": 1}),
+    "pcr": ("y ~ x + z", "--components 1", {"components": 1}),
+    "rlm": ("y ~ x", "", {}),
+    "rq": ("y ~ x", "--tau 0.25", {"tau": 0.25}),
+    "ordinal": ("pmin(count, 2) ~ x", "", {}),
+    "multinomial": ("g ~ x", "", {}),
+    "lmer": ("y ~ x + (1 | unit)", "", {}),
+    "panel": ("y ~ x", "--index unit,time --model random", {"index": ("unit", "time"), "model": "random"}),
+    "iv": ("y ~ x | instrument", "", {}),
+    "learner": ("y ~ x + g", "--estimator svr", {"estimator": "svr"}),
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("data.csv", index=False)
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(statreg, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def as_csv(result):
+    return pd.read_csv(io.StringIO(result.stdout), skip_blank_lines=False)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_model_fits_saves_and_predicts_as_in_python(model):
+    formula, flags, options = CALLS[model]
+    fit = getattr(sr, model)(formula, TABLE, **options)
+    assert fit.title in run(model, formula, "data.csv", *flags.split(), "--save", "saved").stdout
+    assert json.loads(run("show", "saved", "--format", "json").stdout)["statistics"]["nobs"] == len(TABLE)
+    assert_allclose(as_csv(run("predict", "saved", "data.csv")), pd.DataFrame(fit.predict(TABLE)), rtol=1e-8)
+
+
+def test_csv_and_json_hold_the_unrounded_coefficients():
+    expected = sr.lm("y ~ x", TABLE).tidy(0.9)
+    pd.testing.assert_frame_equal(as_csv(run("lm", "y ~ x", "data.csv", "--format", "csv", "--level", "0.9")), expected)
+    result = run("lm", "y ~ x + I(2 * x)", "data.csv", "--format", "json")
+    assert [row["estimate"] for row in json.loads(result.stdout)["coefficients"]] == pytest.approx(
+        [*expected.estimate, None]
+    )
+    assert "Aliased" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "--anova 2", "--check", "--cv 5", "--emmeans g", "--emmeans g --pairs", "--slopes x --by g"]
+)
+@pytest.mark.parametrize(
+    ("format", "sign"), [("text", "\n"), ("json", "{"), ("csv", ","), ("markdown", "- "), ("latex", "\\")]
+)
+def test_each_tool_in_each_format(flags, format, sign):
+    assert sign in run("lm", "positive ~ x * g", "data.csv", *flags.split(), "--format", format).stdout
+
+
+def test_files_are_written(tmp_path):
+    run("lm", "y ~ x", "data.csv", "--save", "small", "--report", "report.html", "-o", "summary.docx")
+    run("lm", "y ~ x + g", "data.csv", "--save", "large")
+    assert "<html" in (tmp_path / "report.html").read_text("utf-8")
+    assert (tmp_path / "summary.docx").read_bytes().startswith(b"PK")
+    assert "Dose" in run("table", "small", "large", "--stars", "--limits", "--rename", "x", "Dose").stdout
+    assert "weight" in run("describe", "data.csv", "--by", "g", "--column", "weight").stdout
+
+
+def test_predictions_keep_every_row_and_codes_stay_text(tmp_path):
+    TABLE.assign(g=TABLE.g.map({"a": "1", "b": "1.0", "c": "other"}).where(TABLE.w < 1, "more")).to_csv(
+        "codes.csv", index=False
+    )
+    run("lm", "y ~ x + g", "codes.csv", "--save", "saved")
+    (tmp_path / "new.csv").write_text("ID,X,g\n=1+1,5,1.0\n,,\n007,,1\n8,5,1\n")
+    predicted = as_csv(run("predict", "saved", "new.csv", "--keep", "ID"))
+    assert predicted.ID.fillna("").tolist() == ["'=1+1", "", "007", "8"]
+    assert_allclose(
+        predicted.estimate, sr.load("saved").predict({"x": [5, np.nan, np.nan, 5], "g": ["1.0", "1", "1", "1"]})
+    )
+
+
+def test_an_ambiguous_column_matters_only_when_used():
+    TABLE.assign(day="01/02/2024").to_csv("data.csv", index=False)
+    run("lm", "y ~ x", "data.csv")
+    assert '--dates "dmy"' in run("lm", "y ~ day", "data.csv", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["lm", "y ~ wieght", "data.csv"], "Did you mean 'weight'"),
+        (["lm", "y ~ x", "absent.csv"], "no such file"),
+        (["lm", "y ~ x +", "data.csv"], "^"),
+        (["lm", "y ~ x", "data.csv", "--pairs"], "--emmeans"),
+        (["glm", "y ~ x", "data.csv", "--family", "binomail"], "binomial"),
+        (["predict", "data.csv", "data.csv"], "data.csv"),
+    ],
+)
+def test_bad_input_is_one_message(arguments, cause):
+    assert cause in run(*arguments, status=1).stderr
+
+
+def test_a_linear_model_loads_no_heavy_library():
+    arguments = [sys.executable, "-X", "importtime", "-m", "statreg", "lm", "y ~ x + g", "data.csv"]
+    imported = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    assert not [
+        name for name in ("scipy.stats", "statsmodels", "sklearn", "matplotlib", "formulaic") if name in imported
+    ]
