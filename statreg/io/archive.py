@@ -112,30 +112,43 @@ def array_from_bytes(content: bytes) -> Array:
 
 
 def frame_to_bytes(frame: pd.DataFrame) -> bytes:
-    """Arrow's stream format. Columns go by position, since names may repeat; mixed objects become their text."""
+    """Arrow's stream format. The index's levels and then the columns go by position, since names may repeat."""
     import pyarrow as pa
 
-    def storable(values: Any) -> Any:
-        if isinstance(values.dtype, pd.SparseDtype):
-            return values.sparse.to_dense()
-        if values.dtype.kind in "Oc" and not isinstance(values.dtype, pd.StringDtype):
-            try:
-                pa.array(values, from_pandas=True)
-            except (pa.ArrowException, OverflowError, TypeError):
-                return values.astype("str")
-        return values
-
-    columns = {str(j): storable(column).array for j, (_, column) in enumerate(frame.items())}
-    index = frame.index if isinstance(frame.index, pd.MultiIndex) else storable(frame.index)
-    sink = pa.BufferOutputStream()
+    levels = (frame.index.get_level_values(i).array for i in range(frame.index.nlevels))
+    arrays = [*levels, *(column.array for _, column in frame.items())]
     try:
-        names = [None if name is None else f"index {name}" for name in index.names]
-        table = pa.Table.from_pandas(pd.DataFrame(columns, index.set_names(names), copy=False), nthreads=1)
+        plain = pd.DataFrame({str(j): _storable(pd.Series(array)) for j, array in enumerate(arrays)}, copy=False)
+        table = pa.Table.from_pandas(plain, preserve_index=False, nthreads=1)
+        # A type that Arrow writes but cannot read back must fail now.
+        table.slice(0, 1).to_pandas()
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise UnsupportedError(f"These rows cannot be saved ({error}). Save the model without rows=True.") from None
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
         writer.write_table(table)
     return bytes(sink.getvalue())
+
+
+def _storable(column: pd.Series) -> pd.Series:
+    """What Arrow cannot keep becomes what a model reads it as: mixed objects and intervals become their text."""
+    import pyarrow as pa
+
+    if isinstance(column.dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "index_type"):
+        column = column.array.__arrow_array__().to_pandas()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = column.cat.categories
+        if levels.dtype.kind in "OM":
+            return column.cat.rename_categories(
+                levels.tz_localize(None) if levels.dtype.kind == "M" else list(map(str, levels))
+            )
+    elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "Oc":
+        try:
+            pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError):
+            return column.astype("str")
+    return column
 
 
 def frame_from_bytes(content: bytes, columns: Any, index_names: Any) -> pd.DataFrame:
@@ -143,4 +156,5 @@ def frame_from_bytes(content: bytes, columns: Any, index_names: Any) -> pd.DataF
 
     table = pa.ipc.open_stream(content).read_all()
     table.validate(full=True)
-    return table.to_pandas().set_axis(pd.Index(columns), axis=1).rename_axis(index=list(index_names))
+    frame = table.to_pandas().set_index([str(j) for j in range(len(index_names))])
+    return frame.set_axis(pd.Index(columns), axis=1).rename_axis(index=list(index_names))

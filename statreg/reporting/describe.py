@@ -176,7 +176,7 @@ def _date_lines(present: list[Array]) -> Iterator[_Line]:
         yield _Line(name.capitalize(), cells, {name: cells})
 
 
-def _p_value(column: Array | Factor | Dates, groups: list[Array]) -> float:
+def _p_value(column: Array | Factor | Dates, groups: list[Any]) -> float:
     from scipy import stats
 
     if isinstance(column, Factor):

@@ -67,7 +67,7 @@ def table(
     models = [_Model.of(fit, level, bool(power)) for fit, power in zip(named.values(), powers, strict=True)]
     show = ("limits" if any(powers) else "std_error") if show == "auto" else one_of("show", show, _SHOWN)
     thresholds = _thresholds(stars)
-    grid = _Grid(len(models))
+    grid = _Grid()
     for name in _chosen(models, keep, drop, rename):
         _add_coefficient(
             grid, _renamed(name, models, rename), [m.rows.get(name) for m in models], show, thresholds, digits
@@ -132,7 +132,13 @@ def _result_table(
 def _named(fits: Any) -> dict[str, Any]:
     listed = fits if isinstance(fits, list | tuple) else [fits]
     pairs = fits.items() if isinstance(fits, Mapping) else ((f"({i})", fit) for i, fit in enumerate(listed, 1))
-    if not (named := {str(name): require_fit(fit, "table()") for name, fit in pairs}):
+    named: dict[str, Any] = {}
+    for name, fit in pairs:
+        if hasattr(require_fit(fit, "table()"), "taus"):
+            named |= {f"{name} tau = {tau:g}": part for tau, part in zip(fit.taus, fit.fits, strict=True)}
+        else:
+            named[str(name)] = fit
+    if not named:
         raise OptionError("table() needs at least one fit.")
     return named
 
@@ -161,9 +167,7 @@ class _Model:
             # By the delta method: an error on the log scale beside a ratio would mislead.
             figures["std_error"] *= figures["estimate"]
         names = tidy["term"].astype(str)
-        if not names.is_unique:
-            names = tidy.iloc[:, : list(tidy.columns).index("estimate")].astype(str).agg(": ".join, axis=1)
-        own = inner.estimates if hasattr(inner, "estimates") else None
+        own = getattr(inner, "estimates", None)
         known, columns = (own.names, own.terms) if own else (inner.encoder.names, inner.encoder.term_columns)
         terms = {term: [known[j] for j in positions] for term, positions in columns.items()}
         rows = dict(zip(names, figures.to_dict("records"), strict=True))
@@ -216,8 +220,7 @@ def _thresholds(stars: Any) -> list[float]:
 class _Grid:
     """The rows as shown, and the same figures unrounded."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self) -> None:
         self.cells: list[tuple[str, ...]] = []
         self.exact: list[tuple[Any, ...]] = []
 
@@ -259,13 +262,18 @@ def _add_facts(grid: _Grid, models: list[_Model], statistics: Sequence[str] | No
 
     fits = [model.fit for model in models]
     firsts = [getattr(fit, "fits", (fit,))[0] for fit in fits]
-    smooths = [fit.smooths().set_index("term")["edf"].to_dict() if hasattr(fit, "smooths") else {} for fit in fits]
+    smooths: list[dict[str, float]] = [
+        fit.smooths().set_index("term")["edf"].to_dict() if hasattr(first, "smooths") else {}
+        for fit, first in zip(fits, firsts, strict=True)
+    ]
     for term in dict.fromkeys(term for own in smooths for term in own):
         values = [own.get(term, np.nan) for own in smooths]
         grid.add_fact(f"{rename.get(term, term)}, edf", values, [_statistic("edf", value) for value in values])
     responses = [fit.encoder.terms.response.label for fit in fits]
     add("Response", [str(rename.get(name, name)) for name in responses], unless="")
-    add("Model", [fit.title for fit in firsts], unless=firsts[0].title)
+    titles = [fit.title for fit in firsts]
+    if not all(title.startswith(min(titles, key=len)) for title in titles):
+        grid.add_fact("Model", titles)
     add("Estimates", [model.measure for model in models], unless="coefficient")
     absorbed = [getattr(fit, "absorbed", ()) for fit in firsts]
     for term in dict.fromkeys(term for own in absorbed for term in own):

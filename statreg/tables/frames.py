@@ -13,6 +13,7 @@ from statreg.tables.table import Table
 _HEADINGS = {
     "term": "Term",
     "contrast": "Contrast",
+    "comparison": "Comparison",
     "estimate": "Estimate",
     "std_error": "Std. error",
     "statistic": "Statistic",
@@ -77,7 +78,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def _is_figure(value: Any) -> bool:
-    return type(value) is float or _is_missing(value) or (isinstance(value, numbers.Real) and type(value) is not bool)
+    return type(value) is float or _is_missing(value) or (type(value) is not bool and isinstance(value, numbers.Real))
 
 
 def _figures(name: str, column: list[Any], named: dict[str, list[Any]], digits: int | None) -> list[str]:

@@ -9,6 +9,8 @@ from statreg.tables.text import printable
 
 # A float cannot break across pages.
 MOST_FLOAT_ROWS = 45
+# The type for a table wider than so many characters.
+_SIZES = ((160, "tiny"), (120, "scriptsize"), (90, "footnotesize"))
 
 _TEXT_COMMANDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 _TEXT_COMMANDS |= {"`": "asciigrave", "'": "quotesingle"}
@@ -53,12 +55,15 @@ def table_latex(table: Table, label: str | None = None) -> str:
     caption = [rf"\caption{{{escape(table.title)}}}" + (rf"\label{{{label}}}" if label else "")]
     caption = caption if table.title or label else []
     notes = [rf"\par\smallskip{{\footnotesize {escape(' '.join(table.notes))}\par}}"] if table.notes else []
+    width = sum(2 + max(map(len, column)) for column in zip(table.header, *table.rows, strict=True))
+    smaller = [rf"\{size}\setlength{{\tabcolsep}}{{4pt}}" for least, size in _SIZES if width > least][:1]
     if len(table.rows) > MOST_FLOAT_ROWS:
         first = [*(line + r" \\" for line in caption), *head, r"\endfirsthead", *head, r"\endhead"]
-        return "\n".join([rf"\begin{{longtable}}{{{columns}}}", *first, *body, r"\end{longtable}", *notes])
+        long = [rf"\begin{{longtable}}{{{columns}}}", *first, *body, r"\end{longtable}"]
+        return "\n".join([r"\begingroup", *smaller, *long, r"\endgroup", *notes])
     tabular = [rf"\begin{{tabular}}{{{columns}}}", *head, *body, r"\end{tabular}"]
     spaced = [*caption, r"\smallskip"] if caption else []
-    return "\n".join([r"\begin{table}[!htbp]", r"\centering", *spaced, *tabular, *notes, r"\end{table}"])
+    return "\n".join([r"\begin{table}[!htbp]", r"\centering", *spaced, *smaller, *tabular, *notes, r"\end{table}"])
 
 
 def summary_latex(summary: Summary, label: str | None = None, standalone: bool = False) -> str:

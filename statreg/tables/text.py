@@ -16,7 +16,8 @@ def table_text(table: Table) -> str:
     columns = []
     for j, (heading, side) in enumerate(zip(table.header, table.sides, strict=True)):
         cells = ["  " * (j == 0 and i in table.indented) + printable(row[j]) for i, row in enumerate(table.rows)]
-        columns.append(padded([printable(heading), *(cells if side == "left" else _on_the_point(cells))], side))
+        cells = cells if side == "left" else _on_the_point(cells, side == "center")
+        columns.append(padded([printable(heading), *cells], side))
     head, *body = ["  ".join(cells) for cells in zip(*columns, strict=True)] or [""]
     rule = "-" * _width(head)
     for i in sorted(table.rules, reverse=True):
@@ -29,8 +30,9 @@ def table_text(table: Table) -> str:
 def padded(cells: Sequence[str], side: str) -> list[str]:
     """To one width on the screen."""
     width = max(map(_width, cells))
-    pads = (" " * (width - _width(cell)) for cell in cells)
-    return [cell + pad if side == "left" else pad + cell for cell, pad in zip(cells, pads, strict=True)]
+    share = {"left": 0, "center": 1, "right": 2}[side]
+    gaps = ((cell, width - _width(cell)) for cell in cells)
+    return [" " * (gap * share // 2) + cell + " " * (gap - gap * share // 2) for cell, gap in gaps]
 
 
 def summary_text(summary: Summary) -> str:
@@ -58,11 +60,13 @@ def _wrap(text: str, width: int, lead: str = "") -> str:
     )
 
 
-def _on_the_point(cells: Sequence[str]) -> list[str]:
-    """Pad on the right, so that aligning right lines up the decimal points."""
+def _on_the_point(cells: Sequence[str], centred: bool) -> list[str]:
+    """Pad the figures so that their decimal points line up."""
     tails = [len(cell) - match.end() if (match := _FIGURE.match(cell)) else None for cell in cells]
     longest = max((tail for tail in tails if tail is not None), default=0)
-    return [cell if tail is None else cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
+    figures = {i: cells[i] + " " * (longest - tail) for i, tail in enumerate(tails) if tail is not None}
+    width = max(map(len, figures.values()), default=0) if centred else 0
+    return [figures[i].rjust(width) if i in figures else cell for i, cell in enumerate(cells)]
 
 
 def printable(text: str) -> str:

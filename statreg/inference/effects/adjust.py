@@ -15,19 +15,24 @@ METHODS = ("tukey", "holm", "bonferroni", "sidak", "bh", "none")
 _WIDEST = 55.0
 
 
-def adjusted(method: str, statistics: Array, df: Array, level: float, means: float) -> tuple[Array, Array]:
-    """The p-values of one family of tests, and the multiples of their standard errors that give limits."""
-    count, p_values = len(statistics), t_p_value(statistics, df)
-    if method == "none" or (means == 2 if method == "tukey" else count == 1):
+def adjusted(method: str, statistics: Array, df: Array, level: float, count: int) -> tuple[Array, Array]:
+    """The p-values of one family of tests, and the multiples of their standard errors that give limits.
+
+    As in emmeans, the family's `count` includes comparisons that are not estimable and so have no statistic.
+    """
+    p_values = t_p_value(statistics, df)
+    if method == "none" or count == 1:
         return p_values, t_critical(level, df)
     if method == "tukey":
+        means = (1 + np.sqrt(1 + 8 * count)) / 2
         distinct, position = np.unique(df, return_inverse=True)
         critical = range_quantile(1 - level, means, distinct)[position]
         return range_p_value(np.sqrt(2) * np.abs(statistics), means, df), critical / np.sqrt(2)
     if method == "sidak":
         return -np.expm1(count * np.log1p(-p_values)), t_critical(level ** (1 / count), df)
     # Stepwise methods have no limits of their own; emmeans gives Bonferroni's too.
-    return adjust_p_values(p_values, method), t_critical(1 - (1 - level) / count, df)
+    whole_family = np.append(p_values, np.ones(count - len(p_values)))
+    return adjust_p_values(whole_family, method)[: len(p_values)], t_critical(1 - (1 - level) / count, df)
 
 
 def range_p_value(q: Array, means: float, df: Array) -> Array:

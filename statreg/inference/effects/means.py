@@ -1,22 +1,33 @@
 """Estimated marginal means (Searle, Speed and Milliken, 1980), and curves, which are means along a number."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import OptionError, listing
+from statreg.core.errors import OptionError, UnsupportedError, listing
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, proportion, public, whole_number
 from statreg.core.protocols import IdentityLink
 from statreg.formula.values import as_numbers
 from statreg.inference.effects.predictors import Axis, Predictors, crossing
 from statreg.inference.effects.result import Effects, free_name, is_identity, with_categories
-from statreg.inference.effects.sums import Groups, Model, Sums, effects_fit, is_linear, link_for, refuse_too_many
+from statreg.inference.effects.sums import (
+    Groups,
+    Model,
+    Sums,
+    effects_fit,
+    is_differenced,
+    is_linear,
+    link_for,
+    refuse_too_many,
+)
 from statreg.inference.effects.uncertainty import measure
 from statreg.tables.frames import label_text
 
@@ -115,10 +126,15 @@ class _Grid:
         cls, predictors: Predictors, specs: list[str], by: list[str], at: Mapping[str, Axis], weights: str
     ) -> "_Grid":
         one_of("weights", weights, _WEIGHTS)
+        if predictors.lagged or is_differenced(predictors.parts[0]):
+            raise UnsupportedError(
+                f"{predictors.tool} predicts single rows, which lags and differences rule out. Use sr.slopes."
+            )
         specs = [name for name in dict.fromkeys(specs) if name not in by]
         shown = [predictors.axis(name, at, shown=True) for name in dict.fromkeys([*specs, *by])]
         if len(columns := {axis.column for axis in shown}) < len(shown):
             raise OptionError(f"{listing([*specs, *by])} name one column twice.")
+        predictors.refuse_absorbed(columns)
         others = [predictors.axis(name, at) for name in predictors.names if name not in columns]
         offsets = predictors.encoder.terms.offsets
         given = any(name in columns or name in at for offset in offsets for name in offset.names())
@@ -153,11 +169,28 @@ class _Grid:
             notes=self._notes(scale),
         )
 
+    @cached_property
+    def _nestings(self) -> list[tuple[Axis, Axis, Array]]:
+        """Each factor whose levels lie within another's, that other, and which of their cells occur."""
+        fit = self.predictors.parts[0]
+        if fit.training is None or getattr(getattr(fit, "estimates", None), "null_space", None) is None:
+            return []
+        factors = [axis for axis in (*self.shown, *self.others) if len(axis) > 1 and not axis.continuous]
+        positions, found = {axis: self.predictors.positions(axis) for axis in factors}, []
+        for inner, outer in itertools.permutations(factors, 2):
+            if len(inner) > len(outer):
+                seen = np.zeros((len(inner) + 1, len(outer) + 1), dtype=bool)
+                seen[positions[inner], positions[outer]] = True
+                if (seen[:-1].sum(axis=1) == 1).all():
+                    found.append((inner, outer, seen[:-1, :-1]))
+        return found
+
     def _components(self, additive: bool) -> list[list[Axis]]:
         """Sets of averaged axes that share no term. A linear predictor is a sum over them, so none need be crossed."""
         averaged = {axis.column: axis for axis in self.others if len(axis) > 1}
         sets = [set(averaged)] if not additive else [{column} for column in averaged]
-        for term in self.predictors.linked if additive else ():
+        nested = [{inner.column, outer.column} for inner, outer, _ in self._nestings]
+        for term in [*self.predictors.linked, *nested] if additive else ():
             if touched := [columns for columns in sets if columns & term]:
                 sets = [columns for columns in sets if not columns & term] + [set().union(*touched)]
         return [[axis for column, axis in averaged.items() if column in columns] for columns in sets] or [[]]
@@ -198,7 +231,14 @@ class _Grid:
             cells = np.ravel_multi_index(tuple(positions[:, inside]), [len(axis) for axis in counted])
             shape = [len(axis) if axis in counted else 1 for axis in axes]
             counts *= np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
-        counts = counts.ravel(order="F").reshape(-1, self.size)
+        counts = counts.ravel(order="F")
+        crossed = dict(zip(axes, crossing(axes), strict=True))
+        for inner, outer, seen in self._nestings:
+            if inner in crossed and outer in crossed and (inner in component or outer in component):
+                # Each outer level keeps its weight, however many inner levels share it.
+                shares = seen / np.maximum(seen.sum(axis=0), 1) if self.weights == "equal" else seen
+                counts *= shares[crossed[inner], crossed[outer]]
+        counts = counts.reshape(-1, self.size)
         return np.asarray(counts / counts.sum(axis=0))
 
     def _notes(self, scale: str) -> tuple[str, ...]:
@@ -214,6 +254,7 @@ class _Grid:
         partners = {column for term in self.predictors.linked if term & specs for column in term}
         if hidden := [axis.name for axis in self.others if axis.column in partners and len(axis) > 1]:
             notes.append(f"These means average over an interaction with {_joined(hidden)}; by= shows it.")
+        notes += [f"{inner.name} is nested in {outer.name}." for inner, outer, _ in self._nestings]
         if scale == "original":
             notes.append("Back-transformed from logs, so these are geometric means.")
         return tuple(notes)
@@ -232,25 +273,27 @@ def response_name(fit: Any, scale: str) -> str:
 
 def _average(fit: Any, frame: pd.DataFrame, groups: Groups, mean_offset: bool) -> Sums:
     """Absorbed effects enter at their mean over the rows used, and so with `mean_offset` does the offset."""
-    model, shift, training = Model(fit, IdentityLink()), 0.0, fit.training
-    if getattr(fit, "absorbed", ()):
-        rows = fit.rows("Marginal means with absorbed effects").frame
-        own = fit.encoder.encode(rows).offset
-        absorbed = fit.encode(rows).offset - (0.0 if own is None else own)
-        finite = np.flatnonzero(np.isfinite(absorbed))
-        first, shift = training.positions[finite[0]], absorbed[finite].mean() - absorbed[finite[0]]
-    elif training is not None:
-        first = training.positions[0]
+    model, training, absorbs = Model(fit, IdentityLink()), fit.training, bool(getattr(fit, "absorbed", ()))
     if training is not None:
         # Columns that only the model's own encoding reads, such as its groups.
         further = [name for name in fit.encoder.memory.columns if name not in frame and name in training.data]
-        frame = frame.assign(**{name: training.data[name].array.take(np.full(len(frame), first)) for name in further})
+        first = np.full(len(frame), training.positions[0])
+        frame = frame.assign(**{name: training.data[name].array.take(first) for name in further})
+    used = fit.rows("A mean with an offset or absorbed effects").frame if absorbs or mean_offset else frame
+    predicted = model.predict(frame, lenient=absorbs)
+    values = predicted.values
+    if absorbs:
+        assert predicted.rows is not None and predicted.rows.offset is not None
+        effects = fit.encode(used).offset - _offset(fit, used)
+        values = values - predicted.rows.offset + _offset(fit, frame) + effects[np.isfinite(effects)].mean()
     if mean_offset:
-        used = fit.encoder.scope(fit.rows("The mean offset").frame)
-        shift += sum(np.nanmean(as_numbers(used.column(offset))) for offset in fit.encoder.terms.offsets)
-        shift -= groups.totals(fit.encoder.encode(frame).offset)
-    sums = model.sums(model.predict(frame), groups)
-    return replace(sums, values=sums.values + shift)
+        values = values - _offset(fit, frame) + np.mean(_offset(fit, used))
+    return model.sums(replace(predicted, values=values), groups)
+
+
+def _offset(fit: Any, frame: pd.DataFrame) -> Array | float:
+    scope = fit.encoder.scope(frame)
+    return sum((as_numbers(scope.column(node)) for node in fit.encoder.terms.offsets), 0.0)
 
 
 def _shown(value: Any) -> str:

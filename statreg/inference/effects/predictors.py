@@ -1,7 +1,7 @@
 """The data columns that a model reads, and the values at which effects hold them."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import OptionError, StatregError, did_you_mean, listing
+from statreg.core.errors import OptionError, StatregError, UnsupportedError, did_you_mean, listing
 from statreg.formula.coding import FactorCoding
 from statreg.formula.columns import factor_from_series, from_series, parse_dates, to_datetimes
 from statreg.formula.parser import parse
@@ -20,6 +20,9 @@ from statreg.formula.values import LOGICAL_LEVELS, as_numbers, label
 # A column that is both a number and a factor, as a date is in `date + factor(weekday(date))`, is averaged over
 # this many of its values at most.
 MOST_DISTINCT = 2000
+# These read a column of numbers as labels.
+_AS_FACTOR = {"factor", "as.factor", "ordered", "as.ordered", "C", "relevel", "droplevels", "interaction"}
+_AS_FACTOR |= {"as.character", "lump", "fct_lump", "ordinal", "target_mean"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +76,41 @@ class Predictors:
         """The columns of each term and offset."""
         terms = [*self.encoder.terms.terms, *((offset,) for offset in self.encoder.terms.offsets)]
         return [{name for node in term for name in self.sources(node)} for term in terms]
+
+    @cached_property
+    def absorbed(self) -> set[str]:
+        """Columns whose own effects have no coefficients, and so no errors."""
+        labels = getattr(self.parts[0], "absorbed", ())
+        return {name for text in labels for name in ([text] if text in self.names else self._names_in(text))}
+
+    def _names_in(self, text: str) -> list[str]:
+        try:
+            return parse(text).names()
+        except StatregError:
+            return text.split(":")
+
+    @cached_property
+    def lagged(self) -> bool:
+        """Whether the formula reads other periods. The rows used carry those values along, so they stay as observed."""
+        nodes = (node for variable in self.encoder.terms.variables for node in variable.walk())
+        return any(getattr(node, "function", "") in ("lag", "lead", "diff") for node in nodes)
+
+    @cached_property
+    def current(self) -> set[str]:
+        """The columns that are read in the row's own period."""
+        pending, names = [*self.encoder.terms.variables, *self.encoder.terms.offsets], set()
+        while pending:
+            function = getattr(node := pending.pop(), "function", "")
+            names.update([] if node.children else node.names())
+            pending += node.children[: {"lag": 0, "lead": 0, "diff": 1}.get(function)]
+        return names
+
+    def refuse_absorbed(self, columns: Iterable[str]) -> None:
+        for column in self.absorbed.intersection(columns):
+            raise UnsupportedError(
+                f"The effects of '{column}' are absorbed, so {self.tool} cannot compare its values. Write "
+                f"factor({column}) before the bar, or use it in sr.slopes(fit, by=...)."
+            )
 
     def series(self, column: str) -> pd.Series:
         """Over the rows used."""
@@ -244,7 +282,3 @@ class Predictors:
             return np.asarray(self._codes(self.readers(axis.column)[0], axis.column, series), dtype=np.intp)
         own = factor_from_series(axis.values)
         return factor_from_series(series).recoded([own.levels[code] for code in own.codes]).codes.astype(np.intp)
-
-
-_AS_FACTOR = ("factor", "as.factor", "ordered", "as.ordered", "C", "relevel", "droplevels", "interaction")
-_AS_FACTOR += ("as.character", "lump", "fct_lump", "ordinal", "target_mean")

@@ -55,7 +55,7 @@ def ratio_for(link: Link) -> Ratio | None:
 
 
 def is_identity(link: Link) -> bool:
-    return link.inverse(np.array([2.0, 3.0])).tolist() == [2.0, 3.0]
+    return np.array_equal(link.inverse(np.array([2.0, 3.0])), [2, 3])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -102,9 +102,7 @@ class Effects(Writable):
         critical, tails = t_critical(level, figures.df), np.full(len(figures.df), (1 - level) / 2)
         for family in self._families if self.adjust != "none" else ():
             if len(rows := family[~np.isnan(columns["statistic"][family])]):
-                # As in emmeans, Tukey's family counts the means that are not estimable too.
-                means = (1 + math.sqrt(1 + 8 * len(family))) / 2
-                test = adjusted(self.adjust, columns["statistic"][rows], figures.df[rows], level, means)
+                test = adjusted(self.adjust, columns["statistic"][rows], figures.df[rows], level, len(family))
                 columns["p_value"][rows], critical[rows] = test
                 tails[rows] = t_p_value(critical[rows], np.inf) / 2
         ends = [figures.values - critical * figures.errors, figures.values + critical * figures.errors]
@@ -182,6 +180,8 @@ class Effects(Writable):
             [f"{name}={label_text(v)}" if isinstance(v, numbers.Real) else label_text(v) for v in self.labels[name]]
             for name in columns
         ]
+        if self.kind != "means" and "contrast" in columns:
+            parts[columns.index("contrast")] = [text * (text != "slope") for text in parts[columns.index("contrast")]]
         return [" ".join(filter(None, row)) for row in zip(*parts, strict=True)] if parts else [""] * len(self.labels)
 
     def announced(self) -> "Effects":

@@ -1,7 +1,7 @@
 """Average slopes: how the prediction changes with a predictor, averaged over the rows used."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -48,13 +48,17 @@ def slopes(
     fit = effects_fit(fit, "slopes()")
     predictors = Predictors(fit, "slopes()")
     rows = predictors.parts[0].rows("slopes()")
-    names = list(dict.fromkeys(predictors.listed(x, "x"))) if x is not None else predictors.modelled
+    names = (
+        list(dict.fromkeys(predictors.listed(x, "x")))
+        if x is not None
+        else [name for name in predictors.modelled if name in predictors.current - predictors.absorbed]
+    )
     if not names:
         raise OptionError("This model has no predictors, so it has no slopes.")
     chosen, by_names = predictors.chosen(at), predictors.listed(by, "by")
     columns = (name if name in rows.data.columns else _by_column(predictors, name) for name in by_names)
     grouping = _Grouping.of(predictors, [name for name in dict.fromkeys(columns) if name not in chosen])
-    targets, settings = [_Target.of(predictors, name, chosen) for name in names], list(chosen.values())
+    targets, settings = [_Target.of(predictors, name) for name in names], list(chosen.values())
     count = math.prod(map(len, settings)) * sum(len(target.contrasts) for target in targets)
     refuse_too_many(fit, count * len(grouping.labels))
     if count * fit.nobs > MOST_PREDICTIONS:
@@ -70,14 +74,16 @@ def slopes(
             sums += [one for target in targets for one in averager.effects(target)]
         # Each of these runs through the categories, if any, and within them through the groups.
         order = np.arange(sum(len(one.values) for one in sums))
-        order = order.reshape(math.prod(map(len, settings)), count // math.prod(map(len, settings)), -1, groups.count)
-        return Sums.stack(sums)[order.transpose(2, 1, 3, 0).ravel()]
+        grid = order.reshape(math.prod(map(len, settings)), count // math.prod(map(len, settings)), -1, groups.count)
+        return Sums.stack(sums)[grid.transpose(2, 1, 3, 0).ravel()]
 
     quantities = measure(fit, compute, draws=draws, seed=seed, n_jobs=n_jobs)
     labels, units = _labels(targets, settings, grouping)
     absorbed = bool(getattr(predictors.parts[0], "absorbed", ())) and not is_identity(link)
     total, response = len(quantities.units), response_name(fit, scale)
     notes = [f"Averaged over the {fit.nobs:,} rows used{', within each group' if grouping.columns else ''}."]
+    if predictors.lagged:
+        notes.append("Lags and leads are held as observed, so these are effects within the period.")
     if stepwise:
         notes.append(f"The model moves in steps of {listing(sorted(stepwise))}: slopes span ±{WIDE_STEP} SD.")
     return Effects(
@@ -102,23 +108,30 @@ def _by_column(predictors: Predictors, name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _Target:
-    """A factor has `levels`, with the reference first. A number has its `spread` and `size`."""
+    """A factor has `levels`, with the reference first. The other fields are a number's."""
 
     column: str
     levels: Axis | None = None
     spread: float = 1.0
     size: float = 1.0
+    least_step: float = 0.0
 
     @classmethod
-    def of(cls, predictors: Predictors, name: str, at: Mapping[str, Axis]) -> "_Target":
+    def of(cls, predictors: Predictors, name: str) -> "_Target":
         column = predictors.column_of(name)
+        predictors.refuse_absorbed([column])
+        if column not in predictors.current:
+            raise OptionError(f"'{column}' enters only through a lag or lead, so it has no effect within the period.")
         levels = predictors.levels(column) if predictors.is_factor(column) else predictors.steps(column)
         if levels is None and name != column:
             raise OptionError(f"'{column}' enters the model in other ways than '{name}'. Compare values by emmeans.")
         if levels is None:
             values = predictors.numbers(column)
             size = float(max(abs(values.min()), abs(values.max()))) or 1.0
-            return cls(column, None, float(values.std()) or size, size)
+            spread = float(values.std()) or size
+            # A date is held to the millisecond.
+            least = 1e-7 if predictors.encoder.memory.columns[column] == "dates" else max(1e-9 * spread, 1e-11 * size)
+            return cls(column, None, spread, size, least)
         if len(levels) < 2:
             raise DataError(f"'{column}' has one level in the rows used, so it has no effect to estimate.")
         codings = [predictors.encoder.codings.get(node.text) for node in predictors.readers(column)]
@@ -202,8 +215,8 @@ class _Averager:
         return self.model.predict(self.frame)
 
     def _means(self, counts: Array | None = None) -> Groups:
-        """Rows that the model cannot predict as they stand, such as those before a lag, do not count."""
-        known = ~np.isnan(self.here.values.reshape(len(self.frame), -1)).any(axis=1)
+        """Rows that the model cannot predict as they stand, such as a loess's beyond its range, do not count."""
+        known: Any = ~np.isnan(self.here.values.reshape(len(self.frame), -1)).any(axis=1)
         known = known if counts is None else known & counts
         sizes = self.groups.totals(known)
         weights = known / np.maximum(sizes, 1)[self.groups.codes]
@@ -223,9 +236,9 @@ class _Averager:
         alone = self.model.linear and all(term == {column} for term in self.predictors.linked if column in term)
         if levels is None:
             plain = alone and [node.label for node in self.predictors.readers(column)] == [column]
-            own = self.model.fit.estimates.terms.get(column, ()) if plain else ()
+            own: Sequence[int] = self.model.fit.estimates.terms.get(column, ()) if plain else ()
             return [self._coefficient_slope(own[0]) if len(own) == 1 else self._secant_slope(target)]
-        if alone and not any(getattr(node, "function", "") in _ACROSS_ROWS for node in self._nodes(column)):
+        if alone:
             return self._shifted_levels(levels)
         rows = len(self.frame)
         first, *others = (
@@ -233,14 +246,10 @@ class _Averager:
         )
         return [other - first for other in others]
 
-    def _nodes(self, column: str) -> list[Any]:
-        return [node for reader in self.predictors.readers(column) for node in reader.walk()]
-
     @cached_property
     def _rates(self) -> tuple[Array, Array]:
         """Each group's mean rate of the inverse link, and its gradient."""
         link, here, means = self.model.link, self.here, self.means
-        assert here.design is not None
         if is_identity(link):
             return np.ones(means.count), np.zeros((means.count, here.design.width))
         values = here.values
@@ -261,7 +270,6 @@ class _Averager:
         """A factor in no interaction moves every row's linear predictor alike, so the rows are encoded once."""
         row = int(np.argmax(np.isfinite(self.here.values)))
         each = self._with(levels.column, levels.values.array, np.full(len(levels), row))
-        assert each.design is not None
         dense, count = each.design.dense(), self.groups.count
         shifts, moves = each.values[1:] - each.values[0], dense[1:] - dense[0]
         if is_identity(self.model.link):
@@ -279,24 +287,21 @@ class _Averager:
         column = target.column
         x = as_numbers(from_series(self.frame[column]))
 
+        def held(values: Array) -> Array:
+            return as_numbers(from_series(pd.Series(self.predictors.from_numbers(column, values), copy=False)))
+
         def moved(values: Array, rows: Rows = slice(None)) -> Predicted:
             return self._with(column, self.predictors.from_numbers(column, values), rows)
 
-        step = max(FIRST_STEP * target.spread, 1e-11 * target.size)
-        dates = self.predictors.encoder.memory.columns[column] == "dates"
-        if dates:
-            # A date is held to the millisecond.
-            step = math.ceil(step * 86_400_000) / 86_400_000
+        step = max(FIRST_STEP * target.spread, target.least_step)
         low, high, undefined = x - step, x + step, np.zeros(len(x), dtype=bool)
-        below, above, secants = moved(low), moved(high), None
-        if not hasattr(self.model.fit, "estimates") and np.mean(below.values == above.values) > 0.5:
+        if self._moves_in_steps(target, x, moved):
             seen, wide = self.predictors.numbers(column), WIDE_STEP * target.spread
             low, high = np.maximum(x - wide, np.minimum(x, seen.min())), np.minimum(x + wide, np.maximum(x, seen.max()))
             low, high = np.where(high > low, low, x - step), np.where(high > low, high, x + step)
-            below, above = moved(low), moved(high)
-            if (below.values != above.values).any():
-                self.stepwise.add(column)
-        elif not any(getattr(node, "function", "") in _ACROSS_ROWS for node in self._nodes(column)):
+            self.stepwise.add(column)
+        below, above, secants = moved(low), moved(high), None
+        if column not in self.stepwise:
             ends = below.values, self.here.values, above.values
             secants = refine(lambda rows, values: moved(values, rows).values, x, step, *ends)
         if secants is not None:
@@ -304,10 +309,19 @@ class _Averager:
             low, high = np.where(undefined, x, secants.low), np.where(undefined, x, secants.high)
             below, above = moved(low), moved(high)
         means = self._means(~np.isnan(x)) if np.isnan(x).any() else self.means
-        per_unit = replace(means, weights=np.where(means.weights == 0, 0.0, means.weights / (high - low)))
+        per_unit = replace(means, weights=np.where(means.weights == 0, 0.0, means.weights / (held(high) - held(low))))
         per_unit.weights[undefined] = np.nan
         return self.model.differences(above, below, per_unit)
 
+    def _moves_in_steps(self, target: _Target, x: Array, moved: Callable[[Array, Rows], Predicted]) -> bool:
+        """As trees and round(x) do: flat at nearly every row, and yet not flat."""
+        rows = slice(None, None, max(1, len(x) // 2000))
 
-# These read other rows, so a row cannot be moved or predicted alone.
-_ACROSS_ROWS = ("lag", "lead", "diff")
+        def changed(step: float) -> float:
+            below, above = (moved(x[rows] + sign * step, rows).values for sign in (-1, 1))
+            return float(np.mean(np.abs(above - below) > 0))
+
+        if changed(target.least_step) > 0.01:
+            return False
+        # A model with coefficients may be a hinge that few rows have passed, whose slope is exact as it is.
+        return changed(WIDE_STEP * target.spread) > (0.2 if hasattr(self.model.fit, "estimates") else 0)

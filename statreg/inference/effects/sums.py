@@ -1,18 +1,20 @@
 """Weighted sums of a model's predictions, with their gradients in its coefficients."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.design import Design
+from statreg.core.design import Block, Design, chunk_rows
 from statreg.core.errors import OptionError, UnsupportedError, recording
 from statreg.core.options import one_of
+from statreg.core.parallel import spans
 from statreg.core.protocols import IdentityLink, Link, require_fit, require_parametric
+from statreg.formula.encoder import NewRows
 from statreg.solvers.crossprod import transposed_times
 
 # Quantities × coefficients: 400 MB of gradients.
@@ -73,6 +75,9 @@ class Groups:
             return transposed_times(design, scale)[None]
         totals = np.zeros((self.count, design.block_width))
         for block in design.blocks:
+            if not block.by_cell:
+                totals[:, block.columns] = self._expanded_totals(block, scale)
+                continue
             entries = scale if block.values is None else scale * (block.values - block.shift)
             if block.codes is None:
                 totals[:, block.columns[0]] = np.bincount(self.codes, entries, self.count)
@@ -82,25 +87,46 @@ class Groups:
                 totals[:, block.columns] = block.to_columns(by_cell).T
         return totals if design.mix is None else totals @ design.mix
 
+    def _expanded_totals(self, block: Block, scale: Array) -> Array:
+        from scipy import sparse
+
+        totals = np.zeros((self.count, len(block.columns)))
+        for rows in spans(len(scale), chunk_rows(len(block.columns))):
+            size = rows.stop - rows.start
+            block.fill(expanded := np.empty((len(block.columns), size)), rows)
+            members = sparse.csc_array((scale[rows], self.codes[rows], np.arange(size + 1)), (self.count, size))
+            totals += members @ expanded.T
+        return totals
+
 
 @dataclass(frozen=True, eq=False)
 class Predicted:
-    """`values` is the linear predictor where there is a `design`, and else the predictions from `frame`."""
+    """`values` is the linear predictor if the model has one, and else its predictions."""
 
-    frame: pd.DataFrame
     values: Array
-    design: Design | None = None
+    rows: NewRows | None = None
+
+    @property
+    def design(self) -> Design:
+        assert self.rows is not None
+        return self.rows.design
 
 
 def effects_fit(fit: Any, tool: str) -> Any:
     """The model whose effects are wanted: for a selection, the one it chose."""
     chosen = getattr(require_fit(fit, tool), "chosen", fit)
+    if hasattr(chosen, "taus"):
+        raise UnsupportedError(f"{tool} takes one quantile at a time, such as fit[{chosen.taus[0]:g}].")
     return require_parametric(fit, tool) if hasattr(chosen, "estimates") else chosen
 
 
 def is_linear(fit: Any) -> bool:
     """Whether predictions are a link of design × coefficients."""
     return hasattr(fit, "estimates") and fit.outcome != "categories"
+
+
+def is_differenced(fit: Any) -> bool:
+    return getattr(fit, "model", None) == "fd"
 
 
 def link_for(fit: Any, scale: str, *, mean: bool = True) -> Link:
@@ -131,53 +157,34 @@ class Model:
     def linear(self) -> bool:
         return is_linear(self.fit)
 
-    def predict(self, frame: pd.DataFrame) -> Predicted:
+    def predict(self, frame: pd.DataFrame, *, lenient: bool = False) -> Predicted:
+        fit = self.fit
         with recording(quiet=True):
+            if not hasattr(fit, "estimates"):
+                return Predicted(np.asarray(fit.predict_values(frame), dtype=float))
+            # A model of first differences predicts changes, but its coefficients are those of the levels.
+            rows = (fit.encoder if is_differenced(fit) else fit).encode(frame, lenient=lenient)
             if not self.linear:
-                return Predicted(frame, np.asarray(self.fit.predict_values(frame), dtype=float))
-            rows = self.fit.encode(frame)
-        predictor = rows.design.times(self.fit.estimates.solution)
+                return Predicted(fit.predict_values(frame), rows)
+        predictor = rows.design.times(fit.estimates.solution)
         if rows.offset is not None:
             predictor += rows.offset
         predictor[~rows.complete] = np.nan
-        return Predicted(frame, predictor, rows.design)
+        return Predicted(predictor, rows)
 
     def sums(self, predicted: Predicted, groups: Groups) -> Sums:
-        if predicted.design is not None:
-            return Sums(groups.totals(self.link.inverse(predicted.values)), self._gradients(predicted, groups))
-        values = groups.totals(predicted.values)
-        if not hasattr(self.fit, "estimates"):
-            return Sums(values, np.empty((len(values), 0)))
-        frame = predicted.frame
-        return Sums(values, self._numeric_gradients(lambda fit: groups.totals(fit.predict_values(frame, lenient=True))))
+        return Sums(groups.totals(self.link.inverse(predicted.values)), self._gradients(predicted, groups))
 
     def differences(self, above: Predicted, below: Predicted, groups: Groups) -> Sums:
         """Predictions that nearly agree are subtracted row by row, before any sum can swallow the difference."""
         gaps = groups.totals(self.link.inverse(above.values) - self.link.inverse(below.values))
-        if above.design is None:
-            return Sums(gaps, (self.sums(above, groups) - self.sums(below, groups)).gradients)
         return Sums(gaps, self._gradients(above, groups) - self._gradients(below, groups))
 
     def _gradients(self, predicted: Predicted, groups: Groups) -> Array:
-        assert predicted.design is not None
-        return groups.design_totals(predicted.design, self.link.inverse_deriv(predicted.values))
-
-    def _numeric_gradients(self, compute: Callable[[Any], Array]) -> Array:
-        estimates = self.fit.estimates
-        covariance, size = estimates.covariance, len(estimates.values)
-        kept = np.flatnonzero(~np.isnan(estimates.values))
-        errors = covariance.std_errors[kept]
-        correlation = np.nan_to_num(covariance.matrix[np.ix_(kept, kept)] / np.outer(errors, errors))
-        # A small part of each error given the other coefficients moves predictions a little, in any units.
-        steps = np.full(size, 1e-6)
-        steps[kept] = 1e-3 * errors / np.sqrt(np.maximum(np.linalg.pinv(correlation, hermitian=True).diagonal(), 1))
-        steps = np.where(
-            np.isfinite(steps) & (steps > 0), np.minimum(steps, 1e-3 * (np.abs(estimates.solution) + 1)), 1e-6
-        )
-
-        def moved(j: int, step: float) -> Array:
-            values = estimates.values.copy()
-            values[j] = estimates.solution[j] + step
-            return compute(replace(self.fit, estimates=replace(estimates, values=values)))
-
-        return np.array([(moved(j, step) - moved(j, -step)) / (2 * step) for j, step in enumerate(steps)]).T
+        rows, count = predicted.rows, groups.count * (predicted.values.size // len(predicted.values))
+        if rows is None:
+            return np.empty((count, 0))
+        if self.linear:
+            return groups.design_totals(rows.design, self.link.inverse_deriv(predicted.values))
+        by_level = self.fit.chance_gradients(rows.design, rows.offset, partial(groups.design_totals, rows.design))
+        return np.asarray(by_level).reshape(count, -1)

@@ -102,7 +102,14 @@ def measure(
 
 
 def _estimates(fits: Any) -> tuple[Estimates, ...]:
-    return tuple(fit.estimates for fit in fits if hasattr(fit, "estimates"))
+    """A column that absorbed effects repeat is aliased with them, along `null_slopes`."""
+    return tuple(
+        replace(fit.estimates, null_space=fit.null_slopes[:, None])
+        if np.any(getattr(fit, "null_slopes", 0))
+        else fit.estimates
+        for fit in fits
+        if hasattr(fit, "estimates")
+    )
 
 
 def _variances(estimates: Estimates, gradients: Array, units: Array) -> Array:
