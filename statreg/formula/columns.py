@@ -112,14 +112,35 @@ def _factorized(series: pd.Series, kind: Literal["text", "factor"]) -> Factor:
         codes, uniques = series.array.factorize()
     except (TypeError, NotImplementedError):
         raise DataError(f"Column '{series.name}' holds lists or other nested values, which no model takes.") from None
-    items = list(uniques.to_numpy()) if series.dtype.kind == "f" else uniques.tolist()
-    labels = [label(item) for item in items]
-    order = sorted(range(len(items)), key=(labels if kind == "text" else items).__getitem__)
-    levels = tuple(dict.fromkeys(labels[i] for i in order if kind == "text" or labels[i] != "nan"))
-    factor = Factor(codes, tuple(labels), kind).recoded(levels)
-    return Factor(factor.codes.astype(code_type(len(levels)), copy=False), levels, kind)
+    if kind == "text" and not isinstance(series.dtype, pd.StringDtype):
+        uniques = pd.array([label(item) for item in uniques.tolist()], dtype="str")
+    # UTF-8's byte order, by which Arrow sorts, is code-point order. An Arrow NaN is a value, and sorts last.
+    order = uniques.argsort()
+    labels = uniques.take(order).tolist() if kind == "text" else _labels(uniques.take(order))
+    if kind != "text" and labels[-1:] == ["nan"]:
+        order, labels = order[:-1], labels[:-1]
+    lookup = np.full(len(uniques) + 1, -1, dtype=code_type(len(labels)))
+    lookup[order] = np.arange(len(order))
+    return _merged(Factor(lookup[codes], tuple(labels), kind))
+
+
+def _labels(values: Any) -> list[str]:
+    if values.dtype.kind in "iu":
+        return list(map(str, values.tolist()))
+    if values.dtype.kind != "f":
+        return list(map(label, values.tolist()))
+    numbers = values.to_numpy()
+    if np.abs(numbers).max(initial=0) < 2**24 and (numbers % 1 == 0).all():
+        return list(map(str, numbers.astype(int).tolist()))
+    return list(map(label, numbers))
+
+
+def _merged(factor: Factor) -> Factor:
+    """Values with one label are one level."""
+    return (
+        factor if len(set(factor.levels)) == len(factor.levels) else factor.recoded(tuple(dict.fromkeys(factor.levels)))
+    )
 
 
 def _relabelled(codes: Array, categories: pd.Index, kind: Literal["factor", "ordered"]) -> Factor:
-    labels = tuple(map(label, categories.to_numpy() if categories.dtype.kind == "f" else categories.tolist()))
-    return Factor(codes, labels, kind).recoded(tuple(dict.fromkeys(labels)))
+    return _merged(Factor(codes, tuple(_labels(categories)), kind))

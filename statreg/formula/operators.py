@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from statreg.core.arrays import Array
 from statreg.core.errors import FormulaError
@@ -14,6 +15,7 @@ from statreg.formula.values import (
     Factor,
     Value,
     as_numbers,
+    code_type,
     constants,
     elementwise,
     is_column,
@@ -149,11 +151,14 @@ def crossed(factors: list[Factor], separator: str = ":") -> Factor:
     result = factors[0]
     for factor in factors[1:]:
         width = len(factor.levels)
-        cells = np.where((result.codes < 0) | (factor.codes < 0), np.nan, result.codes * float(width) + factor.codes)
-        present = as_factor(cells)
-        pairs = (divmod(int(cell), width) for cell in present.levels)
+        cells = np.multiply(result.codes, width, dtype=np.int64) + factor.codes
+        cells[(result.codes < 0) | (factor.codes < 0)] = -1
+        codes, present = pd.factorize(cells, sort=True)
+        if len(present) and present[0] < 0:
+            codes, present = codes - 1, present[1:]
+        pairs = zip((present // width).tolist(), (present % width).tolist(), strict=True)
         levels = [f"{result.levels[i]}{separator}{factor.levels[j]}" for i, j in pairs]
         if len(set(levels)) < len(levels):
             raise FormulaError(f"two combinations of levels get the same name when joined by '{separator}'.")
-        result = Factor(present.codes, tuple(levels))
+        result = Factor(codes.astype(code_type(len(levels))), tuple(levels))
     return result

@@ -5,6 +5,7 @@ constants, as from `c()`, is a tuple.
 """
 
 import datetime
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -48,7 +49,12 @@ class Factor:
         return replace(self, codes=lookup[self.codes], levels=tuple(levels))
 
     def without_unused(self) -> "Factor":
-        return self.recoded([level for level, count in zip(self.levels, self.counts(), strict=True) if count])
+        present = self.counts() > 0
+        if present.all():
+            return self
+        levels = tuple(itertools.compress(self.levels, present.tolist()))
+        lookup = np.append(np.cumsum(present) - 1, -1).astype(code_type(len(levels)))
+        return replace(self, codes=lookup[self.codes], levels=levels)
 
     def lookup(self, by_level: Sequence[float] | Array) -> Array:
         """A number for each row, from a number for each level."""
