@@ -140,7 +140,7 @@ class PieceBlock(Block):
     def times(self, effect: Any, rows: Rows, out: Array) -> None:
         assert self.codes is not None
         codes = self.codes[rows].astype(np.intp)
-        terms = [by_cell.take(codes) for by_cell in effect.reshape(self.cells, -1).T]
+        terms = [by_cell.take(codes) for by_cell in effect.reshape(self.cells, POWERS ** len(self.positions)).T]
         for position in reversed(self.positions):
             step = functools.partial(_horner_step, position[rows])
             terms = [functools.reduce(step, terms[i : i + POWERS][::-1]) for i in range(0, len(terms), POWERS)]

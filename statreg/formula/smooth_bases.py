@@ -56,7 +56,7 @@ def cubic_spline(knots: Array, *, cyclic: bool) -> Margin:
 
 @dataclass(frozen=True, eq=False)
 class ThinPlate:
-    """Radial functions about `knots`, combined by `weights`, and then the monomials; all about `centre`, over `sizes`."""
+    """Radial functions about `knots`, combined by `weights`, and then the monomials; from `centre`, over `sizes`."""
 
     centre: Array
     knots: Array

@@ -11,12 +11,12 @@ import pandas as pd
 
 from statreg.core.arrays import Array, product
 from statreg.core.design import Block, Design
-from statreg.core.errors import DataError, FormulaError, counted, listing
+from statreg.core.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from statreg.core.pieces import POWERS, PieceBlock, Pieces, tensor_block
 from statreg.formula import smooth_bases as bases
 from statreg.formula.coding import Coding, FactorCoding
 from statreg.formula.columns import as_factor
-from statreg.formula.encoder import Encoder
+from statreg.formula.encoder import Encoder, NewRows, with_levels
 from statreg.formula.functions.splines import centring
 from statreg.formula.smooth_terms import MAX_SMOOTH_COLUMNS, MAX_TENSOR_ELEMENTS, SmoothTerm
 from statreg.formula.values import Column, Dates, Factor, Matrix, as_numbers
@@ -26,7 +26,7 @@ ColumnMeans = Callable[[PieceBlock], Array]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Smooth:
-    """A term's basis is the product of its `margins`, or a `surface`, or the cells of a random effect, times `centring`.
+    """A term's basis is the product of its `margins`, a `surface` or the cells of a random effect, times `centring`.
 
     A factor `by` repeats it for each of `levels`. In the coordinates of `rotation`, each row of `penalties` is the
     diagonal of a penalty. `ranges` holds the least and greatest value of each variable.
@@ -80,7 +80,7 @@ class Smooth:
                 coding = (chosen[:, None] * cells + coding).ravel()
             elif self.surface is not None:
                 by_level = (factor.codes[:, None] == chosen)[:, :, None] * coding[:, None]
-                return PieceBlock.from_matrix(by_level.reshape(cells, -1))
+                return PieceBlock.from_matrix(by_level.reshape(cells, len(chosen) * self.width))
             else:
                 coding = np.kron(np.eye(len(factor.levels))[:, chosen], coding)
             codes, cells = factor.codes.astype(np.int32) * cells + codes, cells * len(factor.levels)
@@ -142,6 +142,26 @@ class AdditiveEncoder(Encoder):
 
     def design(self, values: Mapping[str, Column], rows: int, noise: Mapping[str, float] | None = None) -> Design:
         return joined(self.parametric.design(values, rows, noise), [smooth.block(values) for smooth in self.smooths])
+
+    def encode(self, data: pd.DataFrame, *, lenient: bool = False) -> NewRows:
+        """A new level of a random effect gets that effect's mean, which is zero."""
+        random = [smooth.term.variables if smooth.term.random else () for smooth in self.smooths]
+        if not any(random):
+            return super().encode(data, lenient=lenient)
+        rows = super().encode(data, lenient=True)
+        needed, known = {*self.parametric.terms.variables, *(smooth.term.by for smooth in self.smooths)}, {}
+        for node in self.terms.variables:
+            if isinstance(coding := self.codings[node.text], FactorCoding):
+                found = rows.scope.factor(node)
+                codes = with_levels(node, found, coding.levels, lenient=lenient or node not in needed).codes
+                if (new := (codes < 0) & (found.codes >= 0)).any():
+                    known[node] = 1.0 - new
+        if known and not lenient:
+            warn(f"New levels of {listing(node.label for node in known)} get a random effect of zero.", DataWarning)
+        blocks = list(rows.design.blocks)
+        for i, variables in enumerate(random, len(blocks) - len(random)):
+            blocks[i] = replace(blocks[i], values=product(blocks[i].values, *map(known.get, variables)))
+        return replace(rows, design=replace(rows.design, blocks=tuple(blocks)))
 
 
 def joined(design: Design, blocks: Sequence[Block]) -> Design:
@@ -214,7 +234,7 @@ class SmoothLearner:
                 copies**2 * math.prod(POWERS * len(m.pieces.cubics) * m.pieces.width for m in margins)
                 > MAX_TENSOR_ELEMENTS
             ):
-                raise FormulaError('the basis is too large. Lower k, or use bs="cr".')
+                raise FormulaError("the basis is too large. Lower k.")
             penalties = [
                 np.kron(np.kron(np.eye(math.prod(widths[:j])), margin.penalty), np.eye(math.prod(widths[j + 1 :])))
                 for j, margin in enumerate(margins)
@@ -240,7 +260,7 @@ class SmoothLearner:
             x = as_numbers(column).ravel()
             if len(set(x[:50].tolist())) < 3 and (count := len(pd.unique(x))) < 3:
                 raise DataError(
-                    f"'{node.label}' has {counted(count, 'distinct value')}, too few for a curve. Use it as a plain term."
+                    f"'{node.label}' has {counted(count, 'distinct value')}, too few to smooth. Make it a plain term."
                 )
             yield x
 
@@ -256,6 +276,7 @@ class SmoothLearner:
         if basis == "ps":
             low, high = span if given is None else given
             margin = bases.p_spline(low, high, size or default, term.orders[0] + 1, term.orders[1])
+            _warn_if_bunched(term, x, margin.pieces)
         elif given is not None and len(given) > 2:
             if size not in (None, len(given)):
                 raise FormulaError(f"k is {size}, but {len(given)} knots were given.")
@@ -274,6 +295,17 @@ class SmoothLearner:
             # With coefficients that are values on an even grid, a penalty averages over the other margins (Wood 2006).
             margin = margin.combined(np.linalg.inv(margin.pieces(np.linspace(*span, margin.pieces.width))), margin.free)
         return margin
+
+
+def _warn_if_bunched(term: SmoothTerm, x: Array, pieces: Pieces) -> None:
+    """Even knots are wasted on a long tail, and leave the bulk of the data a single cubic."""
+    sample = np.unique(x[:: 1 + len(x) // 2000])
+    if len(pieces.breaks) > 7 and len(sample) > 20 and np.bincount(pieces.locate(sample)[0]).max() > 0.9 * len(sample):
+        warn(
+            f"Nearly all the values in {term.label} fall between two of its evenly spaced knots, so the curve can "
+            'hardly bend where the data is. Look for outliers, take logs, or use bs="cr".',
+            DataWarning,
+        )
 
 
 def _size(asked: int | None, default: int, distinct: int, least: int, what: str) -> int:

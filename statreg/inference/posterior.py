@@ -58,12 +58,12 @@ class Posterior:
         """With the smoothing bias taken out: the ranks for tests."""
         return np.asarray(2 * self.influence.diagonal() - np.sum(self.influence * self.influence.T, axis=1))
 
-    def aic_edf(self, dispersion: float) -> float:
-        """With an allowance for having estimated the smoothing by REML (Wood, Pya and Säfken 2016)."""
+    def smoothing_edf(self, dispersion: float) -> float:
+        """The allowance in AIC for having estimated the smoothing by REML (Wood, Pya and Säfken 2016)."""
         score, gram = self.solution.score, self.solution.quadratic.gram
-        penalties, total = score.point.penalties, float(self.edf.sum())
+        penalties = score.point.penalties
         if math.isnan(score.dispersion) or not len(penalties):
-            return total
+            return 0.0
         curvatures, directions = np.linalg.eigh(score.hessian)
         moves = (directions.T @ score.point.slopes)[curvatures > 0]
         added = np.sum(moves @ gram * moves, axis=1) @ (1 / curvatures[curvatures > 0]) / dispersion
@@ -76,7 +76,7 @@ class Posterior:
                 change = np.triu((root.T * penalty) @ root)
                 change.flat[:: len(change) + 1] /= 2
                 added += np.sum(change * (information @ change))
-        return total + min(float(added), float(self.unbiased_edf.sum() - self.influence.trace()))
+        return min(float(added), float(self.unbiased_edf.sum() - self.influence.trace()))
 
     def tests(self, dispersion: float, df_resid: float) -> tuple[SmoothTest, ...]:
         """A smooth with bounds on its shape is tested without them."""

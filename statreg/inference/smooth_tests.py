@@ -53,7 +53,7 @@ def mixture_p_value(statistic: float, weights: Array, df_resid: float) -> float:
 def smooth_test(
     coefficients: Array, covariance: Array, gram: Array, rank: float, df_resid: float
 ) -> tuple[float, float, float]:
-    """The reference df, statistic and p-value of a Wald test on the smooth's values, at a rank that may be a fraction."""
+    """The reference df, statistic and p-value of a Wald test on the smooth's values, at any fractional rank."""
     sizes, directions = linalg.eigh(gram)
     root = (directions * np.sqrt(np.maximum(sizes, 0))).T
     variances, vectors = linalg.eigh(root @ covariance @ root.T)

@@ -1,5 +1,6 @@
 """Generalised additive models."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.design import Block, Design
 from statreg.core.errors import FitError, FitWarning, FormulaWarning, OptionError, counted, listing, warn
 from statreg.core.options import one_of, public
+from statreg.core.parallel import single_threaded_blas
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
 from statreg.formula.functions.splines import places
@@ -23,16 +25,17 @@ from statreg.models.entry import fit_model
 from statreg.models.gam_fit import GamFit, GaussianGamFit, GeneralisedGamFit
 from statreg.models.gam_layout import Layout
 from statreg.models.gaussian import unlog_for
-from statreg.models.generalised import glm_statistics, glm_training, warn_of_doubts
-from statreg.models.glm import _warn_of_separation as warn_of_separation
+from statreg.models.generalised import glm_statistics, glm_training, warn_of_doubts, warn_of_separation
 from statreg.models.response import Response, prepare_with_response
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.additive import AdditiveSolution, solve_gaussian, solve_generalised
 from statreg.solvers.banded import column_means
 from statreg.solvers.families import Family, NegativeBinomial, family_named
-from statreg.solvers.irls import IrlsResult, Observations, linearise
+from statreg.solvers.irls import IrlsResult, Observations, irls, linearise
 from statreg.solvers.least_squares import Problem, least_squares
-from statreg.solvers.separation import find_separation
+from statreg.solvers.separation import Separation, find_separation
+
+WIDE = 1000
 
 
 @public
@@ -104,7 +107,13 @@ class GamSpec(ModelSpec):
 
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> GamFit:
         family = self.make_family()
-        prepared, response = self.prepare_additive(family, data, like)
+        with single_threaded_blas():
+            prepared, response = self.prepare_additive(family, data, like)
+        # On small matrices, NumPy's and SciPy's BLAS threads spend their time waiting for each other.
+        with single_threaded_blas() if prepared.design.width < WIDE else contextlib.nullcontext():
+            return self._solve(family, prepared, response)
+
+    def _solve(self, family: Family, prepared: Prepared, response: Response) -> GamFit:
         assert isinstance(prepared.encoder, AdditiveEncoder)
         rows = response.observations(prepared)
         plain = rows.design.select(np.arange(len(prepared.encoder.parametric.names)))
@@ -153,7 +162,8 @@ class GamSpec(ModelSpec):
         assert result is not None
         family, at = result.family, result.working
         statistics = _statistics(rotated, response, result, posterior)
-        dispersion, df = statistics["dispersion"], math.inf if family.fixed_dispersion else statistics["df_resid"]
+        dispersion = statistics["sigma"] ** 2 if "sigma" in statistics else statistics["dispersion"]
+        df = math.inf if family.fixed_dispersion else statistics["df_resid"]
         gaussian = (family.name, family.link_name) == ("gaussian", "identity")
         working = WorkingProblem(
             prepared.design, at.weights if not gaussian else response.weights, at.residuals, layout.conditioner,
@@ -207,11 +217,11 @@ def _check(layout: Layout, rows: Observations, posterior: Posterior) -> Array | 
     solution, result = posterior.solution, posterior.solution.result
     assert result is not None
     kept, at = solution.quadratic.kept, result.working
-    free = replace(solution.quadratic, kept=kept[solution.score.point.diagonal[kept] == 0])
-    if (separation := find_separation(rows, replace(result, solution=free))) is not None:
+    if (separation := _separation(rows, result, ~layout.penalties.any(axis=0))) is not None:
         directions = np.nan_to_num(layout.conditioner.restore(posterior.turned(separation.directions)))
+        directions[np.abs(directions) < 1e-9 * np.abs(directions).max(axis=0)] = 0
         separation = replace(separation, columns=np.flatnonzero(directions.any(axis=1)))
-        warn_of_separation(separation, layout.encoder, replace(result.family, name="gam"), rows.count)
+        warn_of_separation(separation, layout.encoder, result.family, rows.count)
         return directions
     warn_of_doubts(result)
     dropped = np.ones(rows.design.width, dtype=bool)
@@ -224,15 +234,30 @@ def _check(layout: Layout, rows: Observations, posterior: Posterior) -> Array | 
             "fit stands, but those terms cannot be read apart. Drop the repeat, or use ti() for a pure interaction.",
             FitWarning,
         )
-    if not result.family.fixed_dispersion and result.deviance <= 1e-24 * sum_of_squares(at.predictor, at.weights):
+    rounding = max(solution.quadratic.floor, 1e-28 * sum_of_squares(at.predictor, at.weights))
+    if not result.family.fixed_dispersion and result.deviance <= rounding:
         warn("The fit is exact to rounding error, so its standard errors and tests mean nothing.", FitWarning)
     elif result.family.outcome == "binary" and result.deviance < 0.1 and (rows.response % 1 == 0).all():
         warn("Complete separation: the smooths predict every row perfectly, so no error or test holds.", FitWarning)
+        return np.eye(len(layout.encoder.names))
     elif not solution.converged:
         warn("The search for the smoothing did not converge, so the edf and tests are not final. Lower k.", FitWarning)
     elif not result.family.fixed_dispersion and rows.count - posterior.edf.sum() < min(2, rows.count / 4):
         warn("The smooths all but pass through every row, so the errors are too small. Lower k.", FitWarning)
     return None
+
+
+def _separation(rows: Observations, result: IrlsResult, free: Array) -> Separation | None:
+    """Only unpenalised coefficients can run off, so a GLM on their columns decides. It runs only on suspicion."""
+    family, mean = result.family, result.working.mean
+    if not (family.reaches_bounds and free.any()):
+        return None
+    if min(mean.min(), family.bounds[1] - mean.max()) > 1e-5 * max(float(mean.mean()), 1):
+        return None
+    part = replace(rows, design=rows.design.select(np.flatnonzero(free)))
+    if (separation := find_separation(part, irls(part, family))) is None:
+        return None
+    return replace(separation, directions=np.eye(len(free))[:, free] @ separation.directions)
 
 
 def _statistics(rows: Observations, response: Response, result: IrlsResult, posterior: Posterior) -> dict[str, float]:
@@ -246,8 +271,9 @@ def _statistics(rows: Observations, response: Response, result: IrlsResult, post
         step = 1e-5 * np.minimum(mean, 1 - mean if family.outcome == "binary" else mean)
         slope = np.log(family.variance(mean + step) / family.variance(mean - step)) / (2 * step)
         statistics["dispersion"] /= 1 + max(-0.9, float(np.nanmean(slope * (rows.response - mean))))
+    allowance = posterior.smoothing_edf(statistics["dispersion"])
     if "log_lik" in statistics:
-        count = posterior.aic_edf(statistics["dispersion"]) + family.extra_parameters
+        count = edf + allowance + family.extra_parameters
         statistics["aic"] = -2 * statistics["log_lik"] + 2 * count
         statistics["bic"] = -2 * statistics["log_lik"] + math.log(rows.count) * count
     root = 1.0 if rows.weights is None else np.sqrt(rows.weights)
@@ -256,5 +282,6 @@ def _statistics(rows: Observations, response: Response, result: IrlsResult, post
     explained = 1 - statistics["deviance"] / np.float64(statistics["null_deviance"])
     fit = {"adj_r_squared": 1 - unexplained, "deviance_explained": explained}
     if (family.name, family.link_name) == ("gaussian", "identity"):
-        fit = {"r_squared": explained, **fit, "sigma": math.sqrt(statistics["dispersion"])}
-    return {name: float(value) for name, value in (fit | statistics | {"edf": edf}).items()}
+        fit = {"r_squared": explained, **fit, "sigma": math.sqrt(statistics.pop("dispersion"))}
+    sizes = {"edf": edf, "ref_df": posterior.unbiased_edf.sum() + allowance}
+    return {name: float(value) for name, value in (fit | statistics | sizes).items()}

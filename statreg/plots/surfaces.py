@@ -25,17 +25,21 @@ def contours(
 ) -> None:
     """`heights` has a row for each of `y`. `centred` gives colours that part at zero."""
     from matplotlib.colors import CenteredNorm
+    from matplotlib.ticker import MaxNLocator
     from scipy.spatial import KDTree
 
+    trusted = heights
     if points is not None:
         places, spans = np.column_stack(points), np.array([np.ptp(x), np.ptp(y)])
         # Rows in one small cell stand for each other.
         lone = np.unique((places - places.min(axis=0)) * 150 // spans @ [1, 1000], return_index=True)[1]
-        far = KDTree(places[lone] / spans).query(np.stack(np.meshgrid(x, y), axis=-1) / spans)[0] > TOO_FAR
-        heights = np.where(far, np.nan, heights)
+        gaps = KDTree(places[lone] / spans).query(np.stack(np.meshgrid(x, y), axis=-1) / spans)[0]
+        # The colours span the surface where the rows are, and not its wilder edges.
+        trusted, heights = heights[gaps < 1 / len(x)], np.where(gaps > TOO_FAR, np.nan, heights)
         ax.plot(*places[lone].T, ".", color="black", markersize=2 if len(lone) < 500 else 0.7, alpha=0.35)
     colours = {"cmap": "RdBu_r", "norm": CenteredNorm()} if centred else {"cmap": "viridis"}
-    filled = ax.contourf(x, y, heights, 12, **colours)
+    levels = MaxNLocator(12).tick_values(trusted.min(), trusted.max())
+    filled = ax.contourf(x, y, heights, levels, extend="both", **colours)
     if np.nanmax(heights) > np.nanmin(heights):
         ax.contour(filled, colors="0.3", linewidths=0.4, linestyles="solid")
     ax.get_figure().colorbar(filled, ax=ax, label=label)

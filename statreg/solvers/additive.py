@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from statreg.core.arrays import Array, rough_centre
+from statreg.core.arrays import Array, rough_centre, sum_of_squares
 from statreg.solvers.banded import banded_gram, banded_quadratic_forms, banded_transposed_times, expanded_if_small
 from statreg.solvers.families import Family, NegativeBinomial
 from statreg.solvers.irls import IrlsResult, Iterate, Observations, irls, linearise
@@ -57,18 +57,19 @@ def _smooth(
 def solve_gaussian(rows: Rows, penalties: Array, method: str, bounds: Array | None = None) -> AdditiveSolution:
     """One pass over the rows, wherever they are held; more only when the fit is almost exact."""
     design = rows.sample.design
-    anchor, start = np.zeros(design.width), None
-    anchor[:1] = rough_centre(rows.sample.response) if design.intercept else 0
+    anchor, sample = np.zeros(design.width), rows.sample
+    anchor[:1] = rough_centre(sample.response) if design.intercept else 0
+    floor = max(1e-30 * sum_of_squares(sample.response, sample.weights) * rows.count / sample.count, 1e-280)
     criterion = Criterion(method, rows.count, False)
     for _ in range(3):
         quadratic = Quadratic.of(rows, penalties.any(axis=0), anchor)
-        start, score, converged = _smooth(quadratic, penalties, criterion, start, 1e-6)
+        quadratic = replace(quadratic, floor=(floor := max(floor, 1e-21 * quadratic.squares)))
+        log_smoothing, score, converged = _smooth(quadratic, penalties, criterion, None, 1e-6)
         anchor = score.point.coefficients
         if score.point.deviance > 1e-6 * quadratic.squares:
             break
-    assert start is not None
     coefficients, held = (anchor, None) if bounds is None else quadratic.solve_within(score.point.diagonal, bounds)
-    return AdditiveSolution(coefficients, start, score, quadratic, converged, held)
+    return AdditiveSolution(coefficients, log_smoothing, score, quadratic, converged, held)
 
 
 @dataclass(frozen=True, eq=False)

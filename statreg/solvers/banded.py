@@ -101,10 +101,7 @@ def _parts(design: Design) -> list[_Part]:
     rows, plain, parts = min(design.rows, CHUNK_ROWS), [], []
     for block in design.blocks:
         part = _Part((block,), block.cells)
-        if block.by_cell:
-            worth_cells = len(block.columns) > NARROW_FACTOR
-        else:
-            worth_cells = part.depth > 1 and part.size < rows
+        worth_cells = len(block.columns) > NARROW_FACTOR if block.by_cell else part.depth > 1 and part.size < rows
         if worth_cells and design.rows * design.width > SMALL_DESIGN:
             parts.append(part)
         else:

@@ -55,6 +55,7 @@ class Quadratic:
     """The weighted sum of squares as a function of the coefficients. `score` and `squares` are taken at `anchor`.
 
     `kept` leaves out the unpenalised columns that repeat earlier ones; their coefficients stay at the anchor's.
+    A sum of squares below `floor` is rounding error.
     """
 
     gram: Array
@@ -62,6 +63,7 @@ class Quadratic:
     squares: float
     anchor: Array
     kept: Array
+    floor: float = 1e-280
 
     @classmethod
     def of(cls, rows: Rows, penalised: Array, anchor: Array | None = None) -> "Quadratic":
@@ -80,7 +82,7 @@ class Quadratic:
 
     def squares_at(self, coefficients: Array) -> float:
         move = coefficients - self.anchor
-        return max(float(self.squares - move @ (2 * self.score - self.gram @ move)), 1e-15 * self.squares, 1e-280)
+        return max(float(self.squares - move @ (2 * self.score - self.gram @ move)), 1e-15 * self.squares, self.floor)
 
     def solve(self, penalty: Array) -> tuple[Array, Inverse]:
         inverse = Inverse.of(self.gram, penalty, self.kept)

@@ -28,18 +28,12 @@ def _log_density(power: float) -> Callable[[Array], Array]:
         values = shapes * (np.log(shapes) - 1) - special.gammaln(shapes)
     else:
         index, rate = (2 - power) / (power - 1), shapes / (2 - power)
-        # A Poisson number of gamma variables: the series is Wright's generalised Bessel function.
-        counts = (
-            np.maximum(np.rint(rate), 1)[:, None] + np.arange(-1, 1.001, 0.002) * 500 * np.ceil(rate**0.5 / 50)[:, None]
-        )
-        counts = np.where(np.rint(counts) >= 1, np.rint(counts), np.inf)
+        # Sum over a Poisson number of gamma variables, near its mean. SciPy's Wright function fails at low powers.
+        stride = np.ceil(np.sqrt(rate) / 50)
+        counts = np.rint(rate)[:, None] + np.arange(-500, 501) * stride[:, None]
         logs = np.log(rate) + index * np.log(rate * index)
-        terms = np.where(
-            np.isinf(counts),
-            -np.inf,
-            counts * logs[:, None] - special.gammaln(counts + 1) - special.gammaln(counts * index),
-        )
-        values = special.logsumexp(terms, axis=1) + np.log(np.ceil(rate**0.5 / 50)) - rate * (1 + index)
+        terms = counts * logs[:, None] - special.gammaln(counts + 1) - special.gammaln(counts * index)
+        values = special.logsumexp(np.where(counts > 0, terms, -np.inf), axis=1) + np.log(stride) - rate * (1 + index)
     excess = CubicSpline(_GRID, values + _GRID / 2, bc_type="natural")
     return lambda x: np.asarray(excess(np.clip(x, _GRID[0], _GRID[-1])) - x / 2)
 

@@ -1,0 +1,147 @@
+"""Standard errors of a local regression, from its linear operator (Cleveland and Grosse 1991).
+
+scikit-misc's own are wrong under weights, and reserve memory in the square of the rows. The surface is a blend of local
+fits at the corners of a k-d tree's cells, so the covariance of those few fits gives the error anywhere.
+"""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from statreg.core.arrays import Array
+from statreg.core.parallel import in_threads, spans
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A box, cut in two at `cut` along `axis` unless it has no `halves`."""
+
+    low: Array
+    high: Array
+    axis: int = 0
+    cut: float = 0.0
+    halves: tuple["Cell", ...] = ()
+
+    def corners(self) -> list[tuple[float, ...]]:
+        own = list(itertools.product(*zip(self.low.tolist(), self.high.tolist(), strict=True)))
+        return [corner for half in self.halves for corner in half.corners()] or own
+
+
+def grow(points: Array, low: Array, high: Array, most: int) -> Cell:
+    """Halve the points along their widest axis until a cell holds at most `most`."""
+    if len(points) <= most:
+        return Cell(low, high)
+    axis = int(np.ptp(points, axis=0).argmax())
+    points = points[np.argsort(points[:, axis])]
+    x, middle = points[:, axis], (len(points) - 1) // 2
+    # Tied values stay together, so the cut moves to the nearest gap between two values.
+    offsets = np.flatnonzero(np.diff(x)) - middle
+    if len(offsets):
+        middle += int(offsets[np.abs(offsets - 0.25).argmin()])
+    if x[middle] in (low[axis], high[axis]):
+        return Cell(low, high)
+    cut, along = x[middle], np.arange(len(low)) == axis
+    below, above = np.where(along, cut, high), np.where(along, cut, low)
+    halves = grow(points[: middle + 1], low, below, most), grow(points[middle + 1 :], above, high, most)
+    return Cell(low, high, axis, cut, halves)
+
+
+def _hermite(x: Array, start: Array | float, end: Array | float, first: Array, second: Array, axis: int) -> Array:
+    """Between two corners' values and slopes, which run along the last axis but one."""
+    u, width = ((x - start) / (end - start))[:, None], np.reshape(end - start, (-1, 1))
+    rise = (u * u * (3 - 2 * u))[..., None]
+    result: Array = (1 - rise) * first + rise * second
+    result[..., 0, :] += width * u * (1 - u) * ((1 - u) * first[..., 1 + axis, :] - u * second[..., 1 + axis, :])
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class LocalOperator:
+    predictors: Array
+    weights: Array | None
+    span: float
+    degree: int
+    neighbours: int
+
+    @cached_property
+    def tree(self) -> Cell:
+        low, high = self.predictors.min(axis=0), self.predictors.max(axis=0)
+        margin = 0.005 * np.maximum(high - low, 1e-10 * np.maximum(np.abs(low), np.abs(high)))
+        return grow(self.predictors, low - margin, high + margin, int(len(self.predictors) * (self.span * 0.2)))
+
+    @cached_property
+    def vertices(self) -> dict[tuple[float, ...], int]:
+        return {corner: i for i, corner in enumerate(dict.fromkeys(self.tree.corners()))}
+
+    def _weighted_basis(self, vertex: tuple[float, ...], reach: float, rows: slice) -> tuple[Array, Array]:
+        linear = (self.predictors[rows] - vertex).T / reach
+        kernel = np.maximum(1 - np.einsum("ij,ij->j", linear, linear) ** 1.5, 0) ** 3
+        terms = [np.ones(len(kernel)), *(linear if self.degree else [])]
+        terms += [a * b for a, b in itertools.combinations_with_replacement(linear, 2)] if self.degree == 2 else []
+        return np.array(terms), kernel if self.weights is None else kernel * self.weights[rows]
+
+    def _local_fit(self, vertex: tuple[float, ...]) -> tuple[float, Array]:
+        """The neighbourhood's radius, and the matrix that takes its weighted moments to a value and slopes."""
+        distances = np.linalg.norm(self.predictors - vertex, axis=1)
+        reach = float(np.partition(distances, self.neighbours - 1)[self.neighbours - 1])
+        basis, weights = self._weighted_basis(vertex, reach, slice(None))
+        root = np.linalg.inv(np.linalg.qr((basis * np.sqrt(weights)).T[weights > 0], mode="r"))
+        inverse = np.vstack([root @ root.T, np.zeros((len(vertex), len(root)))])[: 1 + len(vertex)]
+        return reach, inverse / np.append(1, np.full(len(vertex), reach))[:, None]
+
+    @cached_property
+    def covariance_root(self) -> Array:
+        """For each vertex, its value and slopes as combinations of independent errors of unit variance."""
+        fits = list(zip(self.vertices, in_threads(self._local_fit, list(self.vertices)), strict=True))
+
+        def products(rows: slice) -> Array:
+            operator = np.vstack(
+                [inverse @ np.multiply(*self._weighted_basis(vertex, reach, rows)) for vertex, (reach, inverse) in fits]
+            )
+            return np.asarray((operator if self.weights is None else operator / self.weights[rows]) @ operator.T)
+
+        covariance = np.asarray(sum(in_threads(products, spans(len(self.predictors), 8192))))
+        sizes = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
+        values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
+        return np.asarray(sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))).reshape(len(fits), -1, len(values))
+
+    def norms(self, points: Array) -> Array:
+        """The standard errors at these points, for noise of unit variance."""
+        result, pending = np.empty(len(points)), [(self.tree, np.arange(len(points)))]
+        while pending:
+            cell, inside = pending.pop()
+            if cell.halves:
+                below = points[inside, cell.axis] <= cell.cut
+                pending += zip(cell.halves, (inside[below], inside[~below]), strict=True)
+            elif len(inside):
+                for some in spans(len(inside), 1 + 100_000 // self.covariance_root.shape[2]):
+                    result[inside[some]] = np.linalg.norm(self._blend(cell, points[inside[some]]), axis=1)
+        return result
+
+    def _blend(self, cell: Cell, points: Array) -> Array:
+        dimensions, root = points.shape[1], self.covariance_root
+        blend = root[[self.vertices[corner] for corner in cell.corners()]].reshape(
+            *[2] * dimensions, 1, *root.shape[1:]
+        )
+        for axis in reversed(range(dimensions)):
+            first, second = np.moveaxis(blend, axis, 0)
+            blend = _hermite(points[:, axis], cell.low[axis], cell.high[axis], first, second, axis)
+        if dimensions != 2:
+            return blend[:, 0]
+        # In a plane, each edge also follows the vertices that finer neighbours put on it, which keeps the surface smooth.
+        total, places = -blend[:, 0], np.array(list(self.vertices))
+        for along, across in ((0, 1), (1, 0)):
+            edges = []
+            for level in (cell.low[across], cell.high[across]):
+                on = np.flatnonzero(places[:, across] == level)
+                on = on[(cell.low[along] <= places[on, along]) & (places[on, along] <= cell.high[along])]
+                on = on[np.argsort(places[on, along])]
+                after = np.clip(np.searchsorted(places[on, along], points[:, along]), 1, len(on) - 1)
+                start, end = on[after - 1], on[after]
+                edges.append(
+                    _hermite(points[:, along], places[start, along], places[end, along], root[start], root[end], along)
+                )
+            total += _hermite(points[:, across], cell.low[across], cell.high[across], edges[0], edges[1], across)[:, 0]
+        return np.asarray(total)
