@@ -103,7 +103,7 @@ JOBS = [
     step_job("300 rows, 10 numbers and 2 factors", 300, 10, (4, 7)),
     step_job("logit, 5k rows, 16 terms", 5_000, 16, logit=True),
     subset_job("2k rows, 25 terms", 2_000, 25),
-    subset_job("2k rows, 30 terms of pure noise", 2_000, 30, "noise"),
+    subset_job("2k rows, 25 terms of pure noise", 2_000, 25, "noise"),
     cv_job("500k rows, 20 terms", 500_000, 20),
     cv_job("300 rows, 12 terms", 300, 12),
     Job(

@@ -69,6 +69,15 @@ def best_by_bounds(models: LinearSubmodels, scope: Active) -> list[Active]:
     return _Tree(models, scope).search()
 
 
+def _by_term(combine: np.ufunc, by_column: Array, widths: Array) -> Array:
+    if (widths == 1).all():
+        return by_column
+    result = np.zeros((len(by_column), len(widths)))
+    if widths.any():
+        result[:, widths > 0] = combine.reduceat(by_column, (widths.cumsum() - widths)[widths > 0], axis=1)
+    return result
+
+
 class _Tree:
     def __init__(self, models: LinearSubmodels, scope: Active) -> None:
         self.models, self.scope = models, scope
@@ -123,16 +132,15 @@ class _Tree:
         self.winners[branches.size[better]] = branches.dropped[better]
 
     def _hopeful(self, branches: _Branches, depth: int) -> Array:
-        """Dropping j more terms costs at least the j-th smallest cost of dropping one."""
+        """Dropping j more terms costs at least the j-th smallest cost of dropping one. By Gershgorin's bound, it also
+        costs the j smallest together, once each is divided by the sum of its slope's absolute correlations."""
         widths = self.widths[depth:]
-        by_column = branches.slopes**2 / branches.inverse.diagonal(axis1=1, axis2=2)
-        costs = by_column
-        if (widths != 1).any():
-            costs = np.zeros((len(by_column), len(widths)))
-            if widths.any():
-                costs[:, widths > 0] = np.maximum.reduceat(by_column, (widths.cumsum() - widths)[widths > 0], axis=1)
+        errors = np.sqrt(branches.inverse.diagonal(axis1=1, axis2=2))
+        alone = (branches.slopes / errors) ** 2
+        shared = alone * errors / np.einsum("nij,nj->ni", np.abs(branches.inverse), 1 / errors)
+        alone, shared = np.sort(_by_term(np.maximum, alone, widths)), np.sort(_by_term(np.add, shared, widths))
         sizes = branches.size[:, None] - np.arange(1, len(widths) + 1)
-        beats = branches.unexplained[:, None] + np.sort(costs, axis=1) < self.least[sizes]
+        beats = branches.unexplained[:, None] + np.maximum(alone, shared.cumsum(axis=1)) < self.least[sizes]
         undecided = self._as_bits(Active(self.terms[depth:]))
         return np.asarray(beats.any(axis=1) & (branches.barred & ~branches.dropped & ~undecided == 0))
 

@@ -23,12 +23,17 @@ ROWS_TO_APPROXIMATE = 20
 LEAST_ROWS = 500
 # A move is refitted if it could win were its approximate statistic wrong by this factor.
 SAFETY = 3.0
+# Near ties for the weakest term are many, and either test would order them fairly.
+SAFETY_OF_WEAKEST = 1.1
 
 
 class _Position(NamedTuple):
+    """A fit is not `settled` if its last step still moved some row far, as under separation."""
+
     coefficients: Array
     family: Family
-    sound: bool
+    converged: bool
+    settled: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +64,8 @@ class GeneralisedSubmodels(ColumnSubmodels):
             misfit = result.deviance
             if result.family.extra_parameters or not self.known_dispersion:
                 misfit = -2 * replace(self.likelihood, rows=rows, trials=None).log_likelihood(result)
-            position = _Position(coefficients, result.family, result.converged and result.drift is None)
+            moved = 0.0 if result.drift is None else np.abs(rows.design.select(chosen).times(result.drift)).max()
+            position = _Position(coefficients, result.family, result.converged, result.converged and moved < 0.1)
             rank, dispersion = result.solution.rank, None
             if scales_deviance(result.family):
                 dispersion = _pearson_dispersion(result)
@@ -68,7 +74,7 @@ class GeneralisedSubmodels(ColumnSubmodels):
 
     def moved(self, model: Submodel, term: int) -> Submodel:
         active = model.active ^ {term}
-        if active in self._fits or not model.solution.sound:
+        if active in self._fits or not model.solution.settled:
             return self.fit(active)
         linear, start = self._linearised(model)
         return self.fit(active, linear.moved(start, term).solution.coefficients)
@@ -91,14 +97,23 @@ class GeneralisedSubmodels(ColumnSubmodels):
 
     def for_screening(self) -> Submodels:
         full = self.fit(self.candidates.everything)
-        return self._linearised(full)[0] if self.skips_moves and full.solution.sound else self
+        return self._linearised(full)[0] if self.skips_moves and full.solution.converged else self
 
     def best(self, model: Submodel, terms: Sequence[int], loss: Loss, *, thorough: bool = False) -> tuple[int, float]:
-        if thorough or not (self.skips_moves and model.solution.sound):
+        if thorough or not (self.skips_moves and model.solution.converged):
             return super().best(model, terms, loss)
+        return self._best_of_hopeful(model, terms, loss, SAFETY)
+
+    def weakest(self, model: Submodel, terms: Sequence[int]) -> tuple[int, float]:
+        if not (self.skips_moves and model.solution.converged):
+            return super().weakest(model, terms)
+        term, loss = self._best_of_hopeful(model, terms[::-1], lambda moves: -self.log_p(moves), SAFETY_OF_WEAKEST)
+        return term, -loss
+
+    def _best_of_hopeful(self, model: Submodel, terms: Sequence[int], loss: Loss, safety: float) -> tuple[int, float]:
         linear, start = self._linearised(model)
         rough = linear.moves(start, terms)
-        change = (rough.deviance - start.deviance) * np.where(rough.adding, SAFETY, 1 / SAFETY)
+        change = (rough.deviance - start.deviance) * np.where(rough.adding, safety, 1 / safety)
         dispersion = 1.0 if self.known_dispersion else model.deviance / self.sample.rows
         deviance = np.maximum(model.deviance + change, 1e-300)
         bounds = loss(Moves(model, terms, rough.rank, deviance, model.misfit + change / dispersion))

@@ -209,12 +209,12 @@ class RefittedSubmodels(Submodels):
         return {}
 
     def fit(self, active: Active) -> Submodel:
-        if active not in self._latest:
+        if (model := self._latest.get(active)) is None:
             # A refit holds arrays as long as the data, so few are kept.
-            if len(self._latest) > 2:
-                del self._latest[next(iter(self._latest))]
-            self._latest[active] = self._refit(active)
-        return self._latest[active]
+            for oldest in list(self._latest)[:-2]:
+                self._latest.pop(oldest, None)
+            model = self._latest[active] = self._refit(active)
+        return model
 
     def _refit(self, active: Active) -> Submodel:
         try:

@@ -23,7 +23,7 @@ from statreg.selection.search import Choice
 from statreg.selection.stepwise import on_the_fits_scale, price_of_a_parameter, require_likelihood
 from statreg.selection.submodels import Submodel, Submodels
 
-MOST_LINEAR_TERMS, MOST_GLM_TERMS, MOST_REFITTED_TERMS = 30, 15, 10
+MOST_LINEAR_TERMS, MOST_GLM_TERMS, MOST_REFITTED_TERMS = 25, 15, 10
 # Each subset of the terms that are aliased with each other starts a search of its own.
 MOST_ALIASED_TERMS = 12
 
@@ -47,7 +47,7 @@ def best_subset(
     """Find the best-fitting set of whole terms of each size, exactly, and choose among the sizes.
 
     `criterion` is "bic", "aic", or "cv", which repeats the search in each fold and takes the options of `rfe`.
-    `size` overrides it. It takes up to 30 terms of a linear model, 15 of a GLM and 10 of any other, beside `keep`.
+    `size` overrides it. It takes up to 25 terms of a linear model, 15 of a GLM and 10 of any other, beside `keep`.
     """
     one_of("criterion", criterion, ["bic", "aic", "cv"])
     if criterion != "cv" and any(option is not None for option in (folds, metric, time)):

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import statreg as sr
 from statreg.selection import search
 from statreg.selection.submodels import RefittedSubmodels
+from statreg.solvers.likelihood import Likelihood
 from tests.selection.tables import mixed_table, noise_table
 
 TABLE = mixed_table()
@@ -77,8 +78,8 @@ def test_best_subset_equals_trying_every_subset(seed, right):
 
 
 def test_too_many_terms_for_an_exact_search_are_refused():
-    with pytest.raises(sr.UnsupportedError, match="up to 30 terms"):
-        sr.best_subset(sr.lm("y ~ .", noise_table(100, 31, 0)))
+    with pytest.raises(sr.UnsupportedError, match="up to 25 terms"):
+        sr.best_subset(sr.lm("y ~ .", noise_table(100, 26, 0)))
 
 
 @pytest.mark.parametrize("name", SEARCHES)
@@ -191,3 +192,11 @@ def test_a_learner_drops_its_least_important_terms():
 def test_quadratic_offers_only_the_squares_that_it_fitted():
     selection = sr.step(sr.lm("y ~ quadratic(a + g)", TABLE))
     assert {*selection.terms, *selection.dropped} == {"a", "g", "I(a^2)", "a:g"}
+
+
+def test_a_large_glm_refits_few_of_its_neighbours(monkeypatch):
+    table = noise_table(1000, 20, 8).assign(y=lambda d: d["y"] + d["x0"] > 0)
+    fit, refits, refit = sr.glm("y ~ .", table, family="binomial"), [], Likelihood.refit
+    monkeypatch.setattr(Likelihood, "refit", lambda *given, **named: refits.append(1) or refit(*given, **named))
+    steps = len(sr.step(fit).path)
+    assert steps > 10 and len(refits) < 20 * steps / 3
