@@ -65,6 +65,7 @@ def correlate_job(size, rows, numbers):
 
 JOBS = [
     beside_the_fit("lm and check", lambda fit: sr.check(fit)),
+    beside_the_fit("lm and check with faults to size", lambda fit: sr.check(fit), "count"),
     beside_the_fit("logit and check", lambda fit: sr.check(fit), "event", family="binomial"),
     beside_the_fit("lm and its four panels", draw),
     beside_the_fit("lm and report", write_report),

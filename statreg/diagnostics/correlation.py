@@ -9,7 +9,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import DataError, did_you_mean, listing
 from statreg.core.options import public
-from statreg.core.parallel import SPAN_ROWS, in_threads, spans
+from statreg.core.parallel import spans
 from statreg.io.frames import as_frame, visible_columns
 
 MOST_COLUMNS = 2000
@@ -97,7 +97,7 @@ def pearson_matrix(columns: Sequence[Array]) -> tuple[Array, Array]:
 
 def spearman_matrix(columns: Sequence[Array]) -> Array:
     """Each column is sorted once. A pair with different gaps is ranked again, on its shared rows, by counting."""
-    ranked = list(in_threads(_dense_ranks, columns, None if len(columns[0]) > SPAN_ROWS else 1))
+    ranked = [_dense_ranks(column) for column in columns]
     result = pearson_matrix([np.where(codes < 0, np.nan, _mid_ranks(codes + 1, skip=1)) for codes in ranked])[0]
     patterns: dict[bytes, list[int]] = {}
     for j, codes in enumerate(ranked):
@@ -120,9 +120,12 @@ def centred_ranks(values: Array) -> Array:
 
 def _dense_ranks(values: Array) -> Array:
     """0 for the smallest value, 1 for the next, and -1 for a missing one."""
-    known = np.flatnonzero(~np.isnan(values))
-    codes = np.full(len(values), -1)
-    codes[known] = np.unique(values[known], return_inverse=True)[1]
+    missing = np.isnan(values)
+    # NumPy's quickest sort gives up on meeting a NaN.
+    order = np.argsort(np.where(missing, np.inf, values) if missing.any() else values)
+    ordered, codes = values[order], np.zeros(len(values), dtype=np.int32)
+    codes[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1], dtype=np.int32)
+    codes[missing] = -1
     return codes
 
 

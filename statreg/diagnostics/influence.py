@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.parallel import for_each, spans
 from statreg.core.training import WorkingProblem
 from statreg.inference.covariance import leverage
 
@@ -14,15 +15,17 @@ def influence_columns(
     hat = leverage(working)
     pearson = working.residuals if working.weights is None else np.sqrt(working.weights) * working.residuals
     deviance = pearson if deviance_residuals is None else deviance_residuals
-    # A row of leverage 1 is fitted exactly, and says nothing of the error.
-    room = np.where(hat < 1, 1 - hat, np.nan)
-    studentised = np.sign(deviance) * np.sqrt(deviance**2 + hat * pearson**2 / room)
-    if not fixed_dispersion:
-        df = np.float64(len(hat) - working.parameters - 1)
-        studentised /= np.sqrt((np.sum(deviance**2) - deviance**2 / room) / df)
-    return {
-        "hat": hat,
-        "cooks_d": (pearson / room) ** 2 * hat / (working.dispersion * working.parameters),
-        "std_resid": deviance / np.sqrt(working.dispersion * room),
-        "student_resid": studentised,
-    }
+    total, df = sum_of_squares(deviance), np.float64(len(hat) - working.parameters - 1)
+    columns = {name: np.empty(len(hat)) for name in ("cooks_d", "std_resid", "student_resid")}
+
+    def fill(rows: slice) -> None:
+        # A row of leverage 1 is fitted exactly, and says nothing of the error.
+        room = np.where(hat[rows] < 1, 1 - hat[rows], np.nan)
+        pull, squares = hat[rows] * pearson[rows] ** 2 / room, deviance[rows] ** 2
+        variance = 1.0 if fixed_dispersion else (total - squares / room) / df
+        columns["cooks_d"][rows] = pull / (room * (working.dispersion * working.parameters))
+        columns["std_resid"][rows] = deviance[rows] / np.sqrt(working.dispersion * room)
+        columns["student_resid"][rows] = np.sign(deviance[rows]) * np.sqrt((squares + pull) / variance)
+
+    for_each(fill, spans(len(hat)))
+    return {"hat": hat, **columns}

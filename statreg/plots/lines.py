@@ -40,14 +40,14 @@ def dots_with_limits(
         finite = np.isfinite(low) & np.isfinite(high)
         ax.hlines(rows[finite] + nudge, np.asarray(low)[finite], np.asarray(high)[finite], color=colour)
     dots = ax.plot(estimates, rows + nudge, "o", color=colour, markersize=5)[0]
-    label_ticks(ax.yaxis, labels)
+    label_ticks(ax.yaxis, labels, most=150)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     return dots
 
 
 def rows_size(count: int, width: float = 6.0) -> tuple[float, float]:
     """The `size` of a canvas that gives each of `count` labelled rows room."""
-    return width, min(max(1.1 + 0.24 * count, 1.9), 16)
+    return width, min(max(1.1 + 0.24 * count, 1.9), 22)
 
 
 def reference_line(ax: Any, *, x: float | None = None, y: float | None = None) -> None:

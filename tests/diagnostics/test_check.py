@@ -45,6 +45,13 @@ def test_sound_models_get_clean_reports(rows, draws):
     assert np.mean(clean) >= 0.96
 
 
+def test_many_small_groups_raise_no_false_alarm():
+    for seed in range(4):
+        table = simulate(3000, seed).assign(trio=np.arange(3000) // 3, dozen=np.arange(3000) // 12)
+        assert sr.check(sr.lm("y ~ x + z + g + factor(dozen)", table)).ok
+        assert sr.check(sr.lm("y ~ x + z + g | trio", table)).ok
+
+
 def test_faults_too_small_to_matter_pass_although_every_test_rejects():
     table = simulate(400_000)
     noise = (table.noise + 0.02 * table.noise**2 + 0.03 * np.roll(table.noise, 1)) * (1 + table.z / 20)

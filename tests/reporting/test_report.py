@@ -84,7 +84,8 @@ def test_every_model_has_a_report(kind, page, unrendered):
     fit = KINDS[kind](TABLE)
     text = page(fit).text
     assert fit.title in text["top"]
-    assert "is left out" not in text["data"] + text["estimates"] + text["checks"] + text["effects"]
+    assert "is left out" not in text["data"] + text["estimates"]
+    assert ("is left out" in text["checks"] + text["effects"]) == (kind == "rq-several")
 
 
 @pytest.mark.parametrize("kind", KINDS)

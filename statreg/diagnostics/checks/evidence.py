@@ -17,7 +17,7 @@ from statreg.formula.coding import NumberCoding
 # Each rule's chance of a false alarm, so that a sound model passes all of them about 99 times in 100.
 ALPHA = 0.002
 # A pattern large enough to matter shows plainly in this many rows. Single rows are sought among all of them.
-PATTERN_ROWS = 30_000
+PATTERN_ROWS = 20_000
 FITTED = "the fitted value"
 
 Status = Literal["problem", "passed", "skipped"]

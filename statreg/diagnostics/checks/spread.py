@@ -101,7 +101,9 @@ def _patterns(evidence: Evidence) -> list[_Pattern]:
 
 def _pattern(name: str, codes: Array, sizes: Array, *, ordered: bool, one_shape: bool) -> _Pattern | None:
     counts, sums, squares = (np.bincount(codes, weights) for weights in (None, sizes, sizes**2))
-    counts, sums, squares = (by_group[counts >= LEAST_GROUP] for by_group in (counts, sums, squares))
+    # Levene's test errs a little in each small group, and over many groups that adds up.
+    enough = counts >= max(LEAST_GROUP, 2 * np.sqrt(len(counts)))
+    counts, sums, squares = (by_group[enough] for by_group in (counts, sums, squares))
     if len(counts) < 2:
         return None
     means = sums / counts
@@ -166,7 +168,8 @@ def check_zeros(evidence: Evidence) -> Finding | None:
     score = (seen - expected) / np.sqrt(expected - chances @ chances + 2)
     excess = abs(seen - expected) / evidence.count
     counts = f"The counts hold {seen:,} zeros, and the model expects {expected:,.0f}."
-    if abs(score) < 3.5 or excess < 0.02:
+    # Means fitted from a few rows each are too spread out, which inflates the zeros expected.
+    if abs(score) < 3.5 or excess < 0.02 + 0.1 * (1 - evidence.df / evidence.count):
         return passed(counts)
     advice = 'Model "y > 0" by a binomial fit, and the positive counts apart.'
     if evidence.family == "poisson" and seen > expected:

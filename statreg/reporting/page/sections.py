@@ -151,7 +151,10 @@ def _estimates(fit: Any, level: float, rows: bool) -> Section:
     with section.part("The plot of the coefficients"):
         if ratios:
             section.tables.append(_ratio_table(fit.tidy(level, exponentiate=True), ratios, level))
-        _plot_coefficients(section, fit, level=level, exponentiate=bool(ratios), per_sd=rows)
+        if hasattr(fit, "estimates") or fit.coef.ndim == 1:
+            _plot_coefficients(section, fit, level=level, exponentiate=bool(ratios), per_sd=rows)
+        else:
+            section.images.append(image(fit.plot, "The coefficients"))
     return section
 
 
@@ -222,16 +225,19 @@ def _effects(fit: Any, level: float) -> Section | None:
     if not views:
         return None
     section = Section("effects", "Effects")
+    limits = ""
     for names in views[:MOST_EFFECTS]:
         with section.part(f"The plot for {listing(names)}"):
             result = curve(fit, names, level=level)
-            banded = result.tidy()["conf_low"].notna().any()
-            section.paragraphs[:] = [
-                "Predictions as one predictor changes, with other numbers at their means and other factors averaged. "
-                "Each plot has its own scale"
-                + (f". Bands and bars are {100 * level:g}% confidence limits." if banded else ".")
-            ]
             section.images.append(image(partial(_panel, result.plot)))
+            if result.tidy()["conf_low"].notna().any():
+                narrow = ", too narrow since they ignore the search" * getattr(fit, "searched", False)
+                limits = f" Bands and bars are {100 * level:g}% confidence limits{narrow}."
+    if section.images:
+        section.paragraphs.append(
+            "Predictions as one predictor changes, with other numbers at their means and other factors averaged. "
+            f"Each plot has its own scale.{limits}"
+        )
     if len(views) > MOST_EFFECTS:
         section.notes.append(f"These are the first {MOST_EFFECTS} of {len(views):,} plots. sr.curve draws any other.")
     return section
