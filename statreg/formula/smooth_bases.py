@@ -66,13 +66,14 @@ class ThinPlate:
     def __call__(self, points: Array) -> Array:
         def evaluate(rows: slice) -> Array:
             shifted = points[rows] - self.centre
-            return np.hstack([_radial(shifted, self.knots) @ self.weights, _monomials(shifted)]) / self.sizes
+            columns = np.hstack([_radial(shifted, self.knots) @ self.weights, _monomials(shifted)])
+            return np.asarray(columns / self.sizes)
 
         return np.vstack(list(in_threads(evaluate, spans(len(points), max(64, 100_000 // len(self.knots))))))
 
 
 def unpenalised_monomials(dimensions: int) -> int:
-    return _monomials(np.zeros((0, dimensions))).shape[1]
+    return len(_monomials(np.zeros((1, dimensions)))[0])
 
 
 def _monomials(points: Array) -> Array:

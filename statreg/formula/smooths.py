@@ -91,11 +91,11 @@ class Smooth:
 
 def _random_block(columns: list[Column]) -> Block:
     """An effect for each combination of the factors' levels, times the numeric variables."""
-    codes, cells = np.int32(0), 1
+    codes, cells = np.zeros(1, dtype=np.int32), 1
     for factor in (column for column in columns if isinstance(column, Factor)):
         codes, cells = codes + factor.codes.astype(np.int32) * cells, cells * len(factor.levels)
     slopes = product(*(as_numbers(column).ravel() for column in columns if not isinstance(column, Factor)))
-    return Block(np.arange(cells), slopes, np.asarray(codes), cells, np.arange(cells))
+    return Block(np.arange(cells), slopes, codes, cells, np.arange(cells))
 
 
 @dataclass(frozen=True, eq=False)

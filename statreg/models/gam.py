@@ -217,7 +217,7 @@ def _check(layout: Layout, rows: Observations, posterior: Posterior) -> Array | 
     solution, result = posterior.solution, posterior.solution.result
     assert result is not None
     kept, at = solution.quadratic.kept, result.working
-    if (separation := _separation(rows, result, ~layout.penalties.any(axis=0))) is not None:
+    if (separation := _separation(rows, result, layout.penalties.sum(axis=0) == 0)) is not None:
         directions = np.nan_to_num(layout.conditioner.restore(posterior.turned(separation.directions)))
         directions[np.abs(directions) < 1e-9 * np.abs(directions).max(axis=0)] = 0
         separation = replace(separation, columns=np.flatnonzero(directions.any(axis=1)))

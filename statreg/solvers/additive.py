@@ -62,7 +62,7 @@ def solve_gaussian(rows: Rows, penalties: Array, method: str, bounds: Array | No
     floor = max(1e-30 * sum_of_squares(sample.response, sample.weights) * rows.count / sample.count, 1e-280)
     criterion = Criterion(method, rows.count, False)
     for _ in range(3):
-        quadratic = Quadratic.of(rows, penalties.any(axis=0), anchor)
+        quadratic = Quadratic.of(rows, penalties.sum(axis=0) > 0, anchor)
         quadratic = replace(quadratic, floor=(floor := max(floor, 1e-21 * quadratic.squares)))
         log_smoothing, score, converged = _smooth(quadratic, penalties, criterion, None, 1e-6)
         anchor = score.point.coefficients

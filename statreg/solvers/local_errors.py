@@ -38,6 +38,7 @@ def grow(points: Array, low: Array, high: Array, most: int) -> Cell:
     x, middle = points[:, axis], (len(points) - 1) // 2
     # Tied values stay together, so the cut moves to the nearest gap between two values.
     offsets = np.flatnonzero(np.diff(x)) - middle
+    offsets = offsets[np.abs(offsets) <= len(x) - 2 - middle]
     if len(offsets):
         middle += int(offsets[np.abs(offsets - 0.25).argmin()])
     if x[middle] in (low[axis], high[axis]):
@@ -130,7 +131,7 @@ class LocalOperator:
             blend = _hermite(points[:, axis], cell.low[axis], cell.high[axis], first, second, axis)
         if dimensions != 2:
             return blend[:, 0]
-        # In a plane, each edge also follows the vertices that finer neighbours put on it, which keeps the surface smooth.
+        # In a plane, each edge also follows the vertices that finer neighbours put on it, so that cells join smoothly.
         total, places = -blend[:, 0], np.array(list(self.vertices))
         for along, across in ((0, 1), (1, 0)):
             edges = []

@@ -73,7 +73,7 @@ def _edge_names(edges: Array, least_digits: int, dated: bool) -> list[str]:
         choices = (np.datetime_as_string(to_datetimes(edges), unit).tolist() for unit in ("D", "m", "us"))
     else:
         choices = ([f"{e + 0:.{digits}g}".replace("inf", "Inf") for e in edges] for digits in range(least_digits, 18))
-    return next(names for names in choices if len(set(names)) == len(names))
+    return list(next(names for names in choices if len(set(names)) == len(names)))
 
 
 def _interval_names(edges: list[str], right: bool) -> list[str]:
