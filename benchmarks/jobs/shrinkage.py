@@ -63,7 +63,7 @@ JOBS = [
     net_job("Elastic net, 20k rows, 66 terms", 20_000, 66),
     net_job("Elastic net, 5k rows, 11 numbers and their interactions", 5_000, 11, right=f"({right_side(11)})^2"),
     net_job("Lasso, 200 rows, 10 terms", 200, 10, l1_ratio=1),
-    net_job("Lasso, 200k rows, 20 numbers, 100 levels", 200_000, 20, (100,), l1_ratio=1, slow=["scikit-learn"]),
+    net_job("Lasso, 100k rows, 20 numbers, 100 levels", 100_000, 20, (100,), l1_ratio=1, slow=["scikit-learn"]),
     net_job("Lasso, 150 rows, 2,000 terms", 150, 2000, l1_ratio=1, slow=["scikit-learn"], rtol=1),
     net_job("Ridge, 20k rows, 66 terms", 20_000, 66, l1_ratio=0),
     net_job("Logistic elastic net, 20k rows, 66 terms", 20_000, 66, family="binomial"),

@@ -42,7 +42,7 @@ class _Columns:
     def transposed_times(self, residuals: Array) -> Array:
         if self.dense is None:
             return np.array([transposed_times(self.design, row) for row in residuals])
-        return np.asarray(residuals @ self.dense.T)
+        return np.asarray(self.dense @ residuals.T).T
 
     def curvature(self, columns: Array, weights: Array, scale: Array, *, centred: bool) -> tuple[Curvature, Array]:
         """Of these standardised columns, with the intercept profiled out if `centred`; and their weighted means."""

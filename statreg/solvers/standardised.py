@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from statreg.core.arrays import Array, rough_centre, take
 from statreg.core.design import Design
 from statreg.core.errors import FitError
+from statreg.core.parallel import in_threads, single_threaded_blas
 from statreg.solvers.crossprod import gram
 
 # Past this many columns a row, a system is cheaper to solve through its rows than through its cross-products.
@@ -196,7 +197,9 @@ class FoldedLeastSquares:
             small = len(splits) <= 50 and len(splits) * len(self._shift) ** 2 <= _MOST_STORED_ELEMENTS
             held = sum(len(test) for _, test in splits)
             if small and held == rows and all(len(train) + len(test) == rows for train, test in splits):
-                self._parts = [self._moments(test) for _, test in splits]
+                workers = None if rows * len(self._shift) > 500_000 else 1
+                with single_threaded_blas():
+                    self._parts = list(in_threads(self._moments, [test for _, test in splits], workers))
 
     def problem(self, fold: int | None = None) -> Standardised:
         """For all rows, or for this fold's training rows."""
