@@ -88,10 +88,14 @@ def estimate_glm(spec: GlmSpec, data: pd.DataFrame, like: Fit | None) -> Absorbe
     statistics = glm_statistics(
         replace(rows, design=Design.from_columns([], rows.count, intercept=True)), response, result, parameters
     )
-    if mended.log_lik is not None:
-        count = within.slopes.rank + mended.extra_parameters
-        statistics |= {"log_lik": mended.log_lik, "aic": 2 * (count - mended.log_lik)}
-        statistics["bic"] = math.log(rows.count) * count - 2 * mended.log_lik
+    if mended.log_liks is not None:
+        (log_lik, null), count = mended.log_liks, within.slopes.rank + mended.extra_parameters
+        statistics |= {
+            "log_lik": log_lik,
+            "aic": 2 * (count - log_lik),
+            "bic": math.log(rows.count) * count - 2 * log_lik,
+        }
+        statistics |= {"deviance": -2 * log_lik, "null_deviance": -2 * null}
     working = WorkingProblem(
         within.columns.design, result.working.weights, mended.residuals, within.slopes.conditioner, mended.bread,
         parameters, statistics["dispersion"], least_squares=False, absorbed=tuple(step.codes),

@@ -96,7 +96,10 @@ class MixedSpec(ModelSpec):
         deviance = point.deviance
         if self.reml and conditioner.mix is not None:
             deviance -= 2 * np.linalg.slogdet(conditioner.mix)[1]
-        count, covariance = plain.rank + len(profile.start()) + 1, Covariance(point.covariance, conditioner)
+        count, covariance = (
+            plain.rank + sum(int(free.sum()) for free in profile.free) + 1,
+            Covariance(point.covariance, conditioner),
+        )
         named = replace(plain, coefficients=plain.coefficients + conditioner.restore(point.coefficients))
         estimates = named_estimates(prepared.encoder, named, covariance, math.inf)
         estimates = MixedEstimates.of(estimates, solution.covariance_slopes, profile.df)

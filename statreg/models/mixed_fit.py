@@ -78,7 +78,7 @@ class MixedFit(ParametricFit):
         return self.update(reml=False) if self.reml else self
 
     def _random_part(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:
-        return np.sum([term.predict(data, lenient=lenient) for term in self.random_terms], axis=0)
+        return sum((term.predict(data, lenient=lenient) for term in self.random_terms), np.zeros(len(data)))
 
     def predict_values(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:
         return np.asarray(super().predict_values(data, lenient=lenient) + self._random_part(data, lenient=lenient))

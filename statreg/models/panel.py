@@ -143,7 +143,7 @@ class PanelSpec(ModelSpec):
             weights = None if self.weights is None else np.asarray(problem.weights) / np.bincount(groups)
             problem, member = replace(problem, weights=weights), np.empty(problem.count, dtype=np.intp)
             member[groups] = positions
-            data, used = data.take(member).set_index(self.index[self.effect == "time"], drop=False), None
+            used = member
         elif self.model == "fd":
             earlier = locate(prepared.frame.scope, *map(Name, self.index)).take(used).before(1)
             later = np.flatnonzero(earlier >= 0)

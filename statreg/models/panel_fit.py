@@ -129,13 +129,15 @@ class TransformedFit(PanelFit):
         return self.observations
 
     def regression(self, purpose: str) -> Training:
-        rows: Training | None = getattr(self.rows(purpose), "regression", None)
+        training = self.rows(purpose)
+        rows: Training | None = getattr(training, "regression", None)
         if rows is None:
             raise UnsupportedError(
                 "Fama-MacBeth errors come from the spread of each period's coefficients, and have no other form. "
                 'For clustered or Driscoll-Kraay errors, use model="pooling".'
             )
-        return rows
+        # Clusters given as an array have since joined the fit's columns.
+        return replace(rows, data=training.data)
 
     def _shown_rows(self, purpose: str) -> Training:
         return self.regression(purpose) if self.model in ("between", "fd") else self.rows(purpose)
@@ -144,14 +146,21 @@ class TransformedFit(PanelFit):
     def fitted(self) -> pd.Series:
         """Of the means for "between", of the changes for "fd", and otherwise of the rows, without unit effects."""
         rows = self._shown_rows("fitted")
-        return pd.Series(rows.fitted, rows.index, name="fitted", copy=True)
+        return pd.Series(rows.fitted, self._labels(rows), name="fitted", copy=True)
+
+    def _labels(self, rows: Training) -> pd.Index:
+        return (
+            pd.Index(rows.frame[self.shape.index[self.shape.effect == "time"]])
+            if self.model == "between"
+            else rows.index
+        )
 
     @public
     def residuals(self, type: str = "response") -> pd.Series:
         """Observed less `fitted`. The "working" kind is of the transformed regression, which is what plm gives."""
         one_of("type", type, ["response", "working"])
         rows = self._shown_rows("residuals()") if type == "response" else self.regression("residuals()")
-        return pd.Series(rows.response - rows.fitted, rows.index, name="resid")
+        return pd.Series(rows.response - rows.fitted, self._labels(rows), name="resid")
 
     def encode(self, data: pd.DataFrame, *, lenient: bool = False) -> NewRows:
         """For "fd", the change from the unit's row of the period before, which must be in `data` too."""

@@ -120,7 +120,7 @@ class QuantileSet(ModelFit):
         return summarise(self, above=(("Std. errors", self.fits[0].estimates.covariance.label),), tables=tables)
 
     @public
-    def plot(
+    def plot(  # type: ignore[override]
         self, kind: str | None = None, *, terms: Sequence[str] | None = None, level: float = 0.95, ax: Any = None
     ) -> Any:
         """Each coefficient, or those in `terms`, across the quantiles, with its limits."""

@@ -124,7 +124,7 @@ class RobustFit(ScoredFit):
     def _scaled_residuals(self) -> Array:
         rows = self.rows("Robustness weights")
         residuals = product(rows.response - rows.fitted, None if rows.weights is None else np.sqrt(rows.weights))
-        return np.nan_to_num(np.asarray(residuals) / self.statistics["sigma"])
+        return np.asarray(np.nan_to_num(np.asarray(residuals) / self.statistics["sigma"]))
 
     @public
     def augment(self) -> pd.DataFrame:

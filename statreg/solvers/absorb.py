@@ -6,6 +6,7 @@ of the other factors, which is factored when small and otherwise solved by conju
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from scipy.sparse import linalg as sparse_linalg
 from statreg.core.arrays import Array, product, rough_centre, sum_of_squares
 from statreg.core.design import chunk_rows
 from statreg.core.errors import FitError, UnsupportedError
-from statreg.core.parallel import spans
+from statreg.core.parallel import single_threaded_blas, spans
 from statreg.solvers.triangular import invert_upper, ordered_cholesky
 
 TOLERANCE = 1e-12
@@ -25,19 +26,21 @@ TOLERANCE = 1e-12
 DENSE_LEVELS = 4000
 
 _Map = Callable[[Array], Array]
-# From a right side and the length of the column behind it to a solution, or None if none was reached.
-_Solver = Callable[[Array, float], Array | None]
+# From a right side, the length of the column behind it and a start to a solution, or None if none was reached.
+_Solver = Callable[[Array, float, Array | None], Array | None]
 
 
 class Absorber:
     """`codes` gives each factor's level for each row; every level from 0 up must occur.
 
-    `effort` is the first method to try. Pass on an earlier absorber's, when only the weights have changed.
+    `earlier` is an absorber of the same factors under other weights, whose method and solutions serve as a start.
     """
 
-    def __init__(self, codes: Sequence[Array], weights: Array | None = None, effort: int = 0) -> None:
+    def __init__(self, codes: Sequence[Array], weights: Array | None = None, earlier: "Absorber | None" = None) -> None:
         self.codes = [np.asarray(factor, dtype=np.intp) for factor in codes]
-        self.weights, self.effort = weights, effort
+        self.weights = weights
+        self.effort: int = 0 if earlier is None else earlier.effort
+        self.solutions: dict[int, Array] = {} if earlier is None else dict(earlier.solutions)
         self.totals = [np.bincount(factor, weights).astype(float, copy=False) for factor in self.codes]
         self.main = int(np.argmax([len(total) for total in self.totals]))
         self.others = [i for i in range(len(codes)) if i != self.main]
@@ -47,10 +50,16 @@ class Absorber:
             self.scale = 1 / np.sqrt(np.concatenate([self.totals[i] for i in self.others]))
             self.links = self._table([self.main], self.others, len(self.totals[self.main]))
             self.overlaps = self._overlaps()
-            self._solver, self._null = self._choose_solver()
+            if earlier is not None and not earlier.effort and sparse.issparse(self.links):
+                # Levels that are well linked stay so, and what is redundant does not depend on the weights.
+                self._solver: _Solver = _iterating(self._applying(self.links), None, 10_000)
+                self._null: Array = earlier._null
+                return
+            with single_threaded_blas() if len(self.codes[0]) > 10_000 else nullcontext():
+                self._solver, self._null = self._choose_solver()
 
-    def absorb(self, column: Array) -> tuple[Array, list[Array]]:
-        """The column's residuals, and each factor's effects."""
+    def absorb(self, column: Array, key: int = 0) -> tuple[Array, list[Array]]:
+        """The column's residuals, and each factor's effects. `key` tells which column it was under other weights."""
         centre = rough_centre(column)
         left = column - centre
         weighted = product(left, self.weights)
@@ -59,10 +68,11 @@ class Absorber:
         if self.others:
             means = sums[self.main] / self.totals[self.main]
             right = self.scale * (np.concatenate([sums[i] for i in self.others]) - self.links.T @ means)
-            solved = self._solver(right, math.sqrt(sum_of_squares(left, self.weights)))
+            start = self.solutions[key] / self.scale if key in self.solutions else None
+            solved = self._solver(right, math.sqrt(sum_of_squares(left, self.weights)), start)
             if solved is None:
                 raise FitError("The absorbed effects did not converge: too few rows link their levels. Absorb fewer.")
-            reduced = solved
+            reduced, self.solutions[key] = solved, solved * self.scale
         effects = self._effects(reduced, sums[self.main])
         for factor, effect in zip(self.codes, effects, strict=True):
             left -= effect.take(factor, mode="clip")
@@ -78,7 +88,7 @@ class Absorber:
         """Exact, but for three or more factors that are large: then only redundancy between pairs is counted."""
         levels = [len(total) for total in self.totals]
         if len(levels) > 2 and self.size <= DENSE_LEVELS:
-            unweighted = self if self.weights is None else Absorber(self.codes, None, self.effort)
+            unweighted = self if self.weights is None else Absorber(self.codes, None, self)
             return levels[self.main] + len(unweighted._factored[0])
         order = [self.main, *self.others]
         return sum(levels) - sum(
@@ -156,8 +166,10 @@ class Absorber:
 
     @cached_property
     def _factored(self) -> tuple[Array, Array]:
-        kept, root = ordered_cholesky(self._system.toarray() if sparse.issparse(self._system) else self._system)
-        return kept, invert_upper(root)
+        # Waking BLAS's threads costs more than they save on all but the largest of these.
+        with single_threaded_blas() if 30 < self.size < 1500 else nullcontext():
+            kept, root = ordered_cholesky(self._system.toarray() if sparse.issparse(self._system) else self._system)
+            return kept, invert_upper(root)
 
     def _applying(self, links: Any) -> _Map:
         """The reduced system as an operator, at two passes over the links."""
@@ -169,7 +181,7 @@ class Absorber:
 
         return times
 
-    def _directly(self, right: Array, length: float) -> Array:
+    def _directly(self, right: Array, length: float, start: Array | None = None) -> Array:
         kept, inverse_root = self._factored
         solution = np.zeros(self.size)
         solution[kept] = inverse_root @ (right[kept] @ inverse_root)
@@ -208,18 +220,18 @@ class Absorber:
             return self._directly, (trial - self._directly(right, length)) * self.scale
         for self.effort in range(self.effort, 3):  # noqa: B020
             operator, preconditioner, steps = self._method(self.effort)
-            solved = _iterating(operator, preconditioner, steps)(right, length)
+            solved = _iterating(operator, preconditioner, steps)(right, length, None)
             if solved is not None:
                 return _iterating(operator, preconditioner, 10 * steps), (trial - solved) * self.scale
         raise FitError("The absorbed effects did not converge: too few rows link their levels. Absorb fewer.")
 
 
 def _iterating(times: _Map, precondition: _Map | None, steps: int) -> _Solver:
-    def solve(right: Array, length: float) -> Array | None:
+    def solve(right: Array, length: float, start: Array | None) -> Array | None:
         operator = partial(sparse_linalg.LinearOperator, (len(right),) * 2, dtype=float)
         inverse = precondition and operator(precondition)
         solution, failed = sparse_linalg.cg(
-            operator(times), right, rtol=0, atol=TOLERANCE * length, maxiter=steps, M=inverse
+            operator(times), right, start if length else None, rtol=0, atol=TOLERANCE * length, maxiter=steps, M=inverse
         )
         return None if failed else solution
 

@@ -9,6 +9,7 @@ from statreg.core.arrays import Array
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.solvers.absorb import Absorber
+from statreg.solvers.categories import LATENTS
 from statreg.solvers.conditional_logit import ConditionalLogit
 from statreg.solvers.crossprod import transposed_times
 from statreg.solvers.irls import IrlsResult, Observations, Step, irls
@@ -30,13 +31,12 @@ class AbsorbingStep(Step):
     def __init__(self, codes: Sequence[Array]) -> None:
         self.codes = [np.asarray(factor, dtype=np.intp) for factor in codes]
         self.levels = [int(factor.max()) + 1 for factor in self.codes]
-        self.effort = 0
+        self.absorber: Absorber | None = None
 
     def solve(self, working: Rows) -> tuple[Array, WithinSolution]:
         problem = working.sample
-        absorber = Absorber(self.codes, problem.weights, self.effort)
-        self.effort = absorber.effort
-        within = within_least_squares(absorber, problem.design, problem.response)
+        self.absorber = Absorber(self.codes, problem.weights, self.absorber)
+        within = within_least_squares(self.absorber, problem.design, problem.response)
         return np.concatenate([np.nan_to_num(within.slopes.coefficients), *within.effects]), within
 
     def predictor(self, design: Design, position: Array) -> Array:
@@ -72,14 +72,14 @@ def certain_levels(
 class Mended:
     """The fit to report, with the bread and working residuals for its covariances.
 
-    `log_lik` is the conditional one, which has `extra_parameters` beside the slopes.
+    `log_liks` are the conditional ones, at the estimates and at zero. They have `extra_parameters` beside the slopes.
     """
 
     name: str
     result: IrlsResult
     bread: Array
     residuals: Array
-    log_lik: float | None = None
+    log_liks: tuple[float, float] | None = None
     extra_parameters: int = 0
 
 
@@ -87,22 +87,24 @@ def mend_bias(rows: Observations, step: AbsorbingStep, result: IrlsResult) -> Me
     """Each effect is estimated from its own few rows, and in a binomial model that error carries into the slopes."""
     within: WithinSolution = result.solution
     plain = Mended("maximum likelihood", result, within.slopes.bread, result.working.residuals)
-    if result.family.outcome != "binary" or max(step.levels) <= FEW_LEVELS or not within.slopes.rank:
+    if result.family.outcome != "binary" or max(step.levels) <= FEW_LEVELS:
         return plain
     trials = rows.count if rows.weights is None or _is_binary(rows.response) else rows.weights.sum()
-    per_group, correction = trials / max(step.levels), _correction(rows, step, result)
-    errors = np.sqrt(within.slopes.conditioner.restore(within.slopes.conditioner.restore(plain.bread).T).diagonal())
-    if per_group >= MANY_TRIALS and np.nanmax(np.abs(correction) / errors) < 0.5:
+    per_group = trials / max(step.levels)
+    # Against its standard error, the bias grows as the root of the groups over the trials in each.
+    if per_group >= MANY_TRIALS and max(step.levels) <= 2 * per_group:
         return plain
     if _can_condition(rows, step, result):
         return _conditional(rows, step, result)
-    if per_group < LEAST_TO_CORRECT:
+    if per_group < LEAST_TO_CORRECT or result.family.link_name not in LATENTS:
         raise FitError(
             f"With {per_group:.1f} rows a group, absorbed effects bias a binomial model's slopes too much to correct. "
             "The conditional logit is free of that bias; it needs the logit link, a 0 or 1 response, no weights, and "
             "only one factor of many levels. Or fit a linear probability model with sr.lm."
         )
-    corrected = _at_slopes(rows, step, result, step.split(result.position)[0] + np.nan_to_num(correction))
+    corrected = _at_slopes(
+        rows, step, result, step.split(result.position)[0] + np.nan_to_num(_correction(rows, step, result))
+    )
     return Mended("bias-corrected likelihood", corrected, corrected.solution.slopes.bread, corrected.working.residuals)
 
 
@@ -112,9 +114,10 @@ def _is_binary(response: Array) -> bool:
 
 def _correction(rows: Observations, step: AbsorbingStep, result: IrlsResult) -> Array:
     """Minus the bias of first order in one over the rows a group (Fernández-Val and Weidner 2016)."""
-    within, link, at = result.solution, result.family.link, result.working
+    within, latent, at = result.solution, LATENTS[result.family.link_name], result.working
     predictor = at.predictor if rows.offset is None else at.predictor + rows.offset
-    curvature = np.nan_to_num(at.weights * link.inverse_deriv2(predictor) / link.inverse_deriv(predictor))
+    # IRLS keeps its weights off zero, and that floor times a steep slope would swamp the sum.
+    curvature = np.where(at.weights > 1e-14 * at.weights.max(), at.weights * latent.log_slope(predictor), 0)
     # The variance of each effect's estimate. Weights that are not trials enter it as in a sandwich.
     spread = at.weights * rows.weights if rows.weights is not None and _is_binary(rows.response) else at.weights
     variances = sum((np.bincount(codes, spread) / np.bincount(codes, at.weights) ** 2)[codes] for codes in step.codes)
@@ -153,12 +156,13 @@ def _conditional(rows: Observations, step: AbsorbingStep, result: IrlsResult) ->
     basis = least_squares(design, result.working.predictor)
     orthonormal = replace(design.select(basis.kept), mix=basis.inverse_root).dense().T
     likelihood = ConditionalLogit(orthonormal, rows.response, step.codes[main], rows.offset)
+    null = likelihood.derivatives(np.zeros(basis.rank)).value
     best = maximise(likelihood.derivatives, basis.effects * (1 - step.levels[main] / rows.count), rows.count)
-    to_slopes, slopes = basis.inverse_root[-len(kept) :], np.zeros(rows.design.width)
+    to_slopes, slopes = basis.inverse_root[basis.rank - len(kept) :], np.zeros(rows.design.width)
     slopes[kept] = to_slopes @ best.position
     refit = _at_slopes(rows, step, result, slopes)
     if (mix := refit.solution.slopes.conditioner.mix) is not None:
         to_slopes = np.linalg.solve(mix, to_slopes)
     residuals = (rows.response - likelihood.chances) / refit.working.weights
     bread = to_slopes @ best.covariance @ to_slopes.T
-    return Mended("conditional likelihood", refit, bread, residuals, best.value, basis.rank - len(kept))
+    return Mended("conditional likelihood", refit, bread, residuals, (best.value, null), basis.rank - len(kept))

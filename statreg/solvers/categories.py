@@ -11,6 +11,7 @@ from scipy import special
 from statreg.core.arrays import Array
 from statreg.core.design import Block, Design
 from statreg.solvers.crossprod import gram, transposed_times
+from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.newton import Derivatives
 
 _Curve = Callable[[Array], Array]
@@ -118,7 +119,7 @@ class CumulativeLikelihood:
         gradient = np.append(
             transposed_times(self.design, weights * (at_low - at_high)), by_level[4][:-1] - by_level[3][1:]
         )
-        return Derivatives(float(weights @ np.log(chance)), gradient, information)
+        return Derivatives(weighted_sum(np.log(chance), weights), gradient, information)
 
     def scores(self, position: Array) -> Array:
         """A row for each parameter, before weights."""
@@ -158,7 +159,7 @@ class MultinomialLikelihood:
             )
             information[j, :, k] = information[k, :, j] = block if j == k else -block
         gradient = np.concatenate([transposed_times(self.design, self.weights * row) for row in residuals])
-        value = float(self.weights @ np.log(chances[self.codes, np.arange(len(self.codes))]))
+        value = weighted_sum(np.log(chances[self.codes, np.arange(len(self.codes))]), self.weights)
         return Derivatives(value, gradient, information.reshape(len(gradient), -1))
 
     def scores(self, position: Array) -> Array:

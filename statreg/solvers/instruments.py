@@ -49,12 +49,13 @@ def first_stage(design: Design, exogenous: Array, outside: Design, weights: Arra
         solution = least_squares(instruments, column, weights)
         error = column - solution.predict(instruments)
         if sum_of_squares(error, weights) > 1e-22 * sum_of_squares(column, weights):
-            stages[j] = solution, error, column - error
+            stages[j] = solution, error
     known = np.setdiff1d(np.arange(design.width), list(stages))
     if len(known) > len(exogenous):
         return first_stage(design, known, outside, weights)
     endogenous = np.array(list(stages), dtype=np.intp)
-    solutions, errors, fitted = ([stage[i] for stage in stages.values()] for i in range(3))
+    solutions, errors = [stage[0] for stage in stages.values()], [stage[1] for stage in stages.values()]
+    fitted = [column_of(design, j) - error for j, (_, error) in stages.items()]
     projected = design.select(exogenous).join(Design.from_columns(fitted, design.rows))
     projected = projected.select(np.argsort(np.concatenate([exogenous, endogenous])))
     return FirstStage(instruments, len(exogenous), endogenous, solutions, errors, projected, weights)

@@ -68,6 +68,10 @@ class ProfiledDeviance:
         self.fixed, first, columns = gram(augmented, weights), blocks[0], columns_of(augmented)
         weighted = [block.matrix(weights).T for block in blocks]
         across = [np.array([matrix @ column for column in columns]) for matrix in weighted]
+        sizes = [[np.bincount(b.codes, product(column**2, weights)) for column in b.columns] for b in blocks]
+        self.moments = [
+            (sums[-1].reshape(len(own), -1), np.array(own)) for sums, own in zip(across, sizes, strict=True)
+        ]
         width = len(first.columns)
         self.own = np.array([weighted[0] @ column for column in first.columns]).reshape(width, width, first.levels)
         self.first_fixed = across[0].reshape(len(columns), width, first.levels)
@@ -77,7 +81,14 @@ class ProfiledDeviance:
             self.others_fixed = np.hstack(across[1:]).T
 
     def start(self) -> Array:
-        return np.concatenate([0.7 * np.eye(len(free))[free] for free in self.free])
+        """Uncorrelated effects, each as large as its levels' mean residuals suggest."""
+        total, spreads = self.fixed[-1, -1] / self.df, []
+        for block, (sums, sizes) in zip(self.blocks, self.moments, strict=True):
+            excess = (sums**2 / np.maximum(sizes, 1e-300)).sum(axis=1) - total * block.levels
+            spreads.append(np.maximum(excess / sizes.sum(axis=1), 0))
+        noise = max(total - sum(spread.sum() for spread in spreads), 0.05 * total)
+        roots = [np.diag(np.sqrt(np.maximum(spread / noise, 0.003))) for spread in spreads]
+        return np.concatenate([np.arcsinh(root[free]) for root, free in zip(roots, self.free, strict=True)])
 
     def at(self, parameters: Array) -> MixedPoint:
         """The parameters are the inverse hyperbolic sines of the roots' entries: linear near zero, logs when large."""
@@ -96,7 +107,7 @@ class ProfiledDeviance:
             solved, more = _solve_plus_identity(scaling.T @ (self.others - coupling.T @ coupling) @ scaling, right)
             left, log_det = left - right.T @ solved, log_det + more
         factor, failed = lapack.dpotrf(left, lower=True)
-        if failed or factor[-1, -1] ** 2 < 1e-12 * self.fixed[-1, -1]:
+        if failed or factor[-1, -1] ** 2 < 1e-9 * self.fixed[-1, -1]:
             raise FitError("The random effects fit the response exactly, so no residual variance is left.")
         inverse, variance = np.linalg.inv(factor[:-1, :-1]), factor[-1, -1] ** 2 / self.df
         coefficients = factor[-1, :-1] @ inverse

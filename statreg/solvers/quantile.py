@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from statreg.core.arrays import Array, product
+from statreg.core.arrays import Array
 from statreg.core.errors import FitError
 from statreg.solvers.crossprod import row_quadratic_forms, transposed_times
+from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.least_squares import Problem, Solution
 
 MAX_STEPS = 200
@@ -134,4 +135,4 @@ def _interior_point(
 
 
 def check_loss(residuals: Array, weights: Array | None, tau: float) -> float:
-    return float(np.sum(product(residuals * (tau - (residuals < 0)), weights)))
+    return weighted_sum(residuals * (tau - (residuals < 0)), weights)

@@ -52,7 +52,7 @@ def m_estimate(problem: Problem, start: Array, norm: Any) -> RobustSolution:
             raise FitError('Some term has only rows that the bisquare rejects as outlying. Use method="huber".')
         before, residuals = residuals, np.asarray(product(response - design.times(coefficients), root))
         # A step is measured in standard errors, which a few vast residuals cannot inflate.
-        if math.sqrt(sum_of_squares(residuals - before)) <= 1e-7 * scale + floor * math.sqrt(design.rows):
+        if math.sqrt(sum_of_squares(residuals - before)) <= 1e-8 * scale + floor * math.sqrt(design.rows):
             return RobustSolution(coefficients, scale)
     return RobustSolution(coefficients, scale, converged=False)
 
@@ -126,4 +126,4 @@ def _solve_subsets(design: Design, response: Array, subsets: Array) -> Array:
     regular = np.abs(np.linalg.det(matrices)) > 1e-12
     fits = np.linalg.solve(matrices[regular], response[subsets[regular], None])[..., 0] / sizes[regular]
     fits[:, 0] -= fits @ shift
-    return fits
+    return np.asarray(fits)

@@ -50,7 +50,7 @@ def demean(absorber: Absorber, design: Design) -> Demeaned:
 
     def one(j: int) -> tuple[Array, list[Array], float, float]:
         column = column_of(design, j)
-        left, effects = absorber.absorb(column)
+        left, effects = absorber.absorb(column, j)
         size = np.sqrt(sum_of_squares(column, weights) / total)
         sample = column[:: max(1, len(column) // 1000)]
         spread = min(size, np.abs(sample - rough_centre(sample)).max() or size)

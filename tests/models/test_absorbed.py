@@ -108,13 +108,20 @@ def binary_panel(units, periods, link):
     unit = np.repeat(np.arange(units), periods)
     effect = rng.normal(0, 0.7, units)[unit]
     x = 0.5 * effect + rng.normal(size=len(unit))
-    chance = {"logit": special.expit, "probit": special.ndtr}[link](x + effect)
+    chance = {"logit": special.expit, "probit": special.ndtr, "cloglog": lambda z: -np.expm1(-np.exp(z))}[link](
+        x + effect
+    )
     return pd.DataFrame({"unit": unit, "x": x, "y": (rng.random(len(x)) < chance).astype(int)})
 
 
 @pytest.mark.parametrize(
     ("link", "periods", "estimator"),
-    [("logit", 2, "conditional"), ("logit", 4, "conditional"), ("probit", 10, "corrected")],
+    [
+        ("logit", 2, "conditional"),
+        ("logit", 4, "conditional"),
+        ("probit", 10, "corrected"),
+        ("cloglog", 10, "corrected"),
+    ],
 )
 def test_few_rows_a_group_do_not_bias_a_binomial_slope(link, periods, estimator):
     fit = sr.glm("y ~ x | unit", binary_panel(16_000 // periods, periods, link), family="binomial", link=link)
