@@ -126,5 +126,5 @@ def _shrunk_means(codes: Array, size: int, y: Array, weights: Array, smooth: flo
     weights = weights / weights.mean()
     overall = float(np.average(y, weights=weights))
     totals, sums = np.bincount(codes, weights, size), np.bincount(codes, weights * (y - overall), size)
-    totals = totals + (variance_ratio(codes, y, weights) if smooth is None else smooth)
-    return np.append(overall + sums / np.where(totals > 0, totals, 1), overall)
+    divisors = totals + (variance_ratio(codes, y, weights) if smooth is None else smooth)
+    return np.append(overall + sums / np.where(divisors > 0, divisors, 1), overall)
