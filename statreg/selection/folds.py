@@ -197,6 +197,8 @@ class FoldPlan:
         strata, rules = None, ""
         if isinstance(self.stratify, str):
             strata, rules = _strata(scope, self.stratify, used), f", stratified by {self.stratify}"
+        elif self.stratify and classes is None:
+            raise OptionError('With no model there is no response to stratify by. Name a column: stratify="y".')
         elif self.stratify is not False and classes is not None:
             strata, rules = _binned(classes), ", stratified by the response"
         terms = grouping if self.groups is None else self.groups

@@ -79,15 +79,15 @@ class Sample:
         return plan, replace(self, data=data)
 
     def folds(self, plan: FoldPlan) -> Folds:
-        return plan.make(self.data, **self._rules())
+        return plan.make(self.data, **self._rules(plan))
 
     def hold_out(self, plan: FoldPlan, share: float) -> Folds:
-        return plan.hold_out(share, self.data, **self._rules())
+        return plan.hold_out(share, self.data, **self._rules(plan))
 
-    def _rules(self) -> dict[str, Any]:
+    def _rules(self, plan: FoldPlan) -> dict[str, Any]:
         return {
             "used": None if self.rows == len(self.data) else self.used,
-            "classes": self.response if self.has_classes else None,
+            "classes": self.response if self.has_classes or plan.stratify is True else None,
             "grouping": self.recipe.grouping,
         }
 

@@ -166,7 +166,7 @@ class SelectedFit(SearchedFit):
 
         by_default = kind is None and (self.chosen.training is None or self.chosen.outcome == "categories")
         if kind == "coefficients" or by_default:
-            return plot_fit(self, "coefficients", **options)  # type: ignore[arg-type]
+            return plot_fit(self, "coefficients", **options)
         return self.chosen.plot(kind, **options)
 
     @public

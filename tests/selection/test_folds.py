@@ -86,3 +86,10 @@ def test_split_follows_the_same_rules():
 def test_bad_rules_are_named(options, words):
     with pytest.raises(sr.StatregError, match=words):
         sr.cv(sr.lm("y ~ a", TABLE), **options)
+
+
+def test_a_numeric_response_is_stratified_on_request():
+    folds = folds_of(sr.cv(sr.lm("y ~ a", TABLE), 4, stratify=True))
+    assert (pd.crosstab(folds, pd.qcut(TABLE["y"], 10)) == 3).all(axis=None)
+    with pytest.raises(sr.OptionError, match="Name a column"):
+        sr.split(TABLE, stratify=True)

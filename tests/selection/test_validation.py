@@ -119,8 +119,8 @@ def test_one_seed_gives_one_result_whatever_the_threads():
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_model_can_be_validated(kind):
     fit = KINDS[kind](contract_table())
-    if fit.training is None:
-        with pytest.raises(sr.UnsupportedError, match="needs the training rows"):
+    if fit.training is None or hasattr(fit, "taus"):
+        with pytest.raises(sr.UnsupportedError, match=r"needs the training rows|one quantile at a time"):
             sr.cv(fit, 2)
         return
     result = sr.cv(fit, 2)
