@@ -178,3 +178,26 @@ def test_the_slopes_of_a_multinomial_with_two_levels_are_a_logit_s():
     logit = sr.slopes(sr.glm("event ~ x * flag", DATA, family="binomial"), by="g").tidy()
     figures = ["estimate", "std_error"]
     assert_allclose(both.loc[both["event"] == "1", figures], logit[figures], rtol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("right", ["g", "flag * C(g, contr.sum) + x", "0 + g:x + flag:g", "g * poly(x, 2) * flag"])
+def test_level_contrasts_are_differences_of_mean_predictions(right, family):
+    fit = sr.glm(f"event ~ {right}", DATA, family=family)
+
+    def mean_and_gradient(level):
+        design = fit.encode(DATA.assign(g=level)).design.dense()
+        predictor = design @ fit.coef.to_numpy()
+        return np.append(fit.link.inverse(predictor).mean(), fit.link.inverse_deriv(predictor) @ design / len(DATA))
+
+    gaps = np.array([mean_and_gradient(level) - mean_and_gradient("a") for level in "bc"])
+    found = sr.slopes(fit, "g").tidy()
+    assert_allclose(found["estimate"], gaps[:, 0])
+    assert_allclose(found["std_error"] ** 2, np.diag(gaps[:, 1:] @ fit.vcov @ gaps[:, 1:].T))
+
+
+def test_a_rank_transform_has_the_slope_of_its_trend():
+    """The ranks of values spread evenly over 0 to 10 rise by a tenth for each unit."""
+    fit = sr.lm("y ~ quantile_scale(x)", DATA.assign(x=np.random.default_rng(0).uniform(0, 10, 300)))
+    ranks = fit.training.design.dense()[:, 1]
+    assert_allclose(sr.slopes(fit).tidy()["estimate"], fit.coef.iloc[1] * np.ptp(ranks) / 10, rtol=0.1)

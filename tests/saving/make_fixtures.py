@@ -34,17 +34,16 @@ def figures(fit, rows):
 def make(replace):
     folder, table = FOLDER / f"format{FORMAT}", contract_table()
     folder.mkdir(exist_ok=True)
+    fits = {kind: fit(table) for kind, fit in KINDS.items() if replace or not (folder / f"{kind}.json").exists()}
     for old in folder.iterdir() if replace else ():
         old.unlink()
     if not (folder / "rows.csv").exists():
         table.iloc[::20].to_csv(folder / "rows.csv", index=False)
-    for kind, make_fit in KINDS.items():
-        if not (folder / f"{kind}.json").exists():
-            fit = make_fit(table)
-            fit.save(folder / f"{kind}.statreg")
-            if kind in WITH_ROWS:
-                fit.save(folder / f"{kind}.rows.statreg", rows=True)
-            (folder / f"{kind}.json").write_text(json.dumps(figures(fit, new_rows(folder))) + "\n")
+    for kind, fit in fits.items():
+        fit.save(folder / f"{kind}.statreg")
+        if kind in WITH_ROWS:
+            fit.save(folder / f"{kind}.rows.statreg", rows=True)
+        (folder / f"{kind}.json").write_text(json.dumps(figures(fit, new_rows(folder))) + "\n")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,8 @@ def draw_effects(effects: Any, ax: Any) -> Any:
             )
         if series:
             legend(axes, handles, list(parts), shortened(series[0]))
+            # Limits fill the rows, so no corner is sure to be free.
+            axes.get_legend().set(loc="upper left", bbox_to_anchor=(1, 1))
         axes.set_xlabel(shortened(effects.measure))
         if effects.kind == "means":
             axes.set_ylabel(shortened(", ".join(rows)))

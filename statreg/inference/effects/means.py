@@ -166,6 +166,7 @@ class _Grid:
             level=proportion("level", level),
             link=link,
             continuous=tuple(name for name, axis in zip(names, self.shown, strict=True) if axis.continuous),
+            bounds=(0, 1) if fit.outcome == "categories" else (-math.inf, math.inf),
             notes=self._notes(scale),
         )
 

@@ -98,7 +98,7 @@ class Predictors:
     @cached_property
     def current(self) -> set[str]:
         """The columns that are read in the row's own period."""
-        pending, names = [*self.encoder.terms.variables, *self.encoder.terms.offsets], set()
+        pending, names = [*self.encoder.terms.variables, *self.encoder.terms.offsets], set[str]()
         while pending:
             function = getattr(node := pending.pop(), "function", "")
             names.update([] if node.children else node.names())
@@ -182,6 +182,11 @@ class Predictors:
     def _factors(self, column: str) -> dict[Node, FactorCoding]:
         codings = {node: self.encoder.codings.get(node.text) for node in self.readers(column)}
         return {node: coding for node, coding in codings.items() if isinstance(coding, FactorCoding)}
+
+    def only_codes(self, column: str) -> bool:
+        """Whether each variable that reads this column is a factor of it alone."""
+        factors = self._factors(column)
+        return all(node in factors and self.sources(node) == [column] for node in self.readers(column))
 
     def is_factor(self, column: str) -> bool:
         """Whether the model knows only the values that it has seen: text, or a number inside `factor()`."""

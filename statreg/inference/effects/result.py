@@ -76,6 +76,7 @@ class Effects(Writable):
     link: Link = field(default_factory=IdentityLink)
     continuous: tuple[str, ...] = ()
     adjust: str = "none"
+    bounds: tuple[float, float] = (-math.inf, math.inf)
     notes: tuple[str, ...] = ()
 
     @property
@@ -108,7 +109,7 @@ class Effects(Writable):
         ends = [figures.values - critical * figures.errors, figures.values + critical * figures.errors]
         if self.quantities.draws is not None:
             ends = list(np.where(np.isnan(figures.values), np.nan, _percentiles(self.quantities.draws, tails)))
-        low, high = response_limits(link, figures.values, *ends)
+        low, high = np.clip(response_limits(link, figures.values, *ends), *self.bounds)
         columns |= {
             "estimate": link.inverse(figures.values),
             "std_error": figures.errors * np.abs(link.inverse_deriv(figures.values)),
@@ -161,6 +162,7 @@ class Effects(Writable):
             quantities=quantities,
             link=ratio or IdentityLink(),
             continuous=(),
+            bounds=(-math.inf, math.inf),
             adjust=adjust,
         ).announced()
 
@@ -177,7 +179,10 @@ class Effects(Writable):
     def row_names(self, columns: Sequence[str]) -> list[str]:
         """Text for each row. A number says nothing alone, so it follows its column's name."""
         parts = [
-            [f"{name}={label_text(v)}" if isinstance(v, numbers.Real) else label_text(v) for v in self.labels[name]]
+            [
+                f"{name}={label_text(v)}" if isinstance(v, numbers.Real | np.bool_) else label_text(v)
+                for v in self.labels[name]
+            ]
             for name in columns
         ]
         if self.kind != "means" and "contrast" in columns:

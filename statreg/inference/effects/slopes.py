@@ -15,6 +15,7 @@ from statreg.core.options import proportion, public
 from statreg.formula.columns import factor_from_series, from_series
 from statreg.formula.values import as_numbers, label
 from statreg.inference.effects.derivative import FIRST_STEP, WIDE_STEP, refine
+from statreg.inference.effects.levels import level_effects
 from statreg.inference.effects.means import response_name
 from statreg.inference.effects.predictors import Axis, Predictors, crossing
 from statreg.inference.effects.result import Effects, free_name, is_identity, with_categories
@@ -233,14 +234,15 @@ class _Averager:
 
     def effects(self, target: _Target) -> list[Sums]:
         column, levels = target.column, target.levels
-        alone = self.model.linear and all(term == {column} for term in self.predictors.linked if column in term)
         if levels is None:
+            alone = self.model.linear and all(term == {column} for term in self.predictors.linked if column in term)
             plain = alone and [node.label for node in self.predictors.readers(column)] == [column]
             own: Sequence[int] = self.model.fit.estimates.terms.get(column, ()) if plain else ()
             return [self._coefficient_slope(own[0]) if len(own) == 1 else self._secant_slope(target)]
-        if alone:
-            return self._shifted_levels(levels)
         rows = len(self.frame)
+        if self.model.linear and self.predictors.only_codes(column):
+            each = self._with(column, levels.values.array, np.zeros(len(levels), dtype=np.intp))
+            return level_effects(self.model, self._with(column, _repeated(levels, 0, rows)), each.design, self.means)
         first, *others = (
             self.model.sums(self._with(column, _repeated(levels, i, rows)), self.means) for i in range(len(levels))
         )
@@ -265,23 +267,6 @@ class _Averager:
         gradients = coefficient * bends
         gradients[:, position] += rates
         return Sums(coefficient * rates, gradients)
-
-    def _shifted_levels(self, levels: Axis) -> list[Sums]:
-        """A factor in no interaction moves every row's linear predictor alike, so the rows are encoded once."""
-        row = int(np.argmax(np.isfinite(self.here.values)))
-        each = self._with(levels.column, levels.values.array, np.full(len(levels), row))
-        dense, count = each.design.dense(), self.groups.count
-        shifts, moves = each.values[1:] - each.values[0], dense[1:] - dense[0]
-        if is_identity(self.model.link):
-            return [Sums(np.full(count, s), np.tile(move, (count, 1))) for s, move in zip(shifts, moves, strict=True)]
-        base = self._with(levels.column, _repeated(levels, 0, len(self.frame)))
-        first, effects = self.model.sums(base, self.means), []
-        for shift, move in zip(shifts, moves, strict=True):
-            shifted = replace(base, values=base.values + shift)
-            sums, rates = self.model.sums(shifted, self.means), self.model.link.inverse_deriv(shifted.values)
-            totals = self.means.totals(rates)
-            effects.append(Sums(sums.values, sums.gradients + np.outer(totals, move)) - first)
-        return effects
 
     def _secant_slope(self, target: _Target) -> Sums:
         column = target.column
@@ -315,6 +300,10 @@ class _Averager:
 
     def _moves_in_steps(self, target: _Target, x: Array, moved: Callable[[Array, Rows], Predicted]) -> bool:
         """As trees and round(x) do: flat at nearly every row, and yet not flat."""
+        calls = (node for reader in self.predictors.readers(target.column) for node in reader.walk())
+        if any(getattr(call, "function", "") == "quantile_scale" for call in calls):
+            # Its slope is one over the gap between neighbouring values, whose mean is far too large.
+            return True
         rows = slice(None, None, max(1, len(x) // 2000))
 
         def changed(step: float) -> float:
