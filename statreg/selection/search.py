@@ -83,7 +83,7 @@ class TermSearch(Search):
         if not candidates.terms:
             raise OptionError("The model has no terms to choose among. Fit it with every candidate first.")
         models = submodels(sample, candidates, tests=self.uses_tests)
-        with recording(quiet=True):
+        with recording(quiet=True), models.threads():
             choice = self.choose(models, models.screened(sample.rows - 1), n_jobs)
         return final_fit(start.with_options(formula=candidates.text(choice.active)), sample), choice, candidates
 

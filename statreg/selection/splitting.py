@@ -94,7 +94,8 @@ def split_tests(sample: Sample, search: TermSearch, chosen: Any, candidates: Can
     groups = None if search.plan is None else search.plan.groups
     halves = sample.hold_out(FoldPlan(groups=groups or None, repeats=search.splits, seed=search.seed), 0.5)
     task = partial(_one_split, search.for_splitting(), searching, testing, halves)
-    results = run_jobs(task, range(search.splits), n_jobs=n_jobs, label="Splits")
+    with searching.threads():
+        results = run_jobs(task, range(search.splits), n_jobs=n_jobs, label="Splits")
 
     final = Active(candidates.positions[key] for key in Candidates.of(chosen.formula).positions)
     names = {_in_any_order(name): j for j, name in enumerate(chosen.estimates.names)}

@@ -4,6 +4,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -101,6 +102,10 @@ class Submodels(ABC):
     @property
     def known_dispersion(self) -> bool:
         return False
+
+    def threads(self) -> AbstractContextManager[None]:
+        """The limit on BLAS's threads that suits a search of these models."""
+        return nullcontext()
 
     def metric(self, name: str | None) -> Metric:
         return choose_metric(name, self.sample.outcome)
