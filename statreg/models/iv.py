@@ -125,6 +125,9 @@ def _stages(formula: Formula, columns: list[str]) -> tuple[Terms, Terms]:
     first, *rest = (part.text for part in formula.parts)
     brackets = [node for node in formula.parts[0].walk() if isinstance(node, Call) and node.function == "["]
     pairs = {node.text: sides for node in brackets if node.children and len(sides := split(node.children[0], "~")) == 2}
+    if (pairs or len(rest) == 2) and _has_dot(formula):
+        named = {name for sides in pairs.values() for side in sides for name in side.names()}
+        first = expand(formula, [name for name in columns if name not in named]).right_text
     if len(pairs) == 1 and not rest:
         [(bracket, sides)] = pairs.items()
         regressors, instruments = (first.replace(bracket, f"({side.text})") for side in sides)
@@ -138,9 +141,13 @@ def _stages(formula: Formula, columns: list[str]) -> tuple[Terms, Terms]:
         )
     main = Formula(formula.response, (parse(regressors),))
     listed = Formula(formula.response, (parse(instruments),))
-    if any(isinstance(node, Dot) for node in listed.parts[0].walk()):
+    if _has_dot(listed):
         listed = parse_formula(update_formula(main, f"~ {instruments}", columns))
     return expand(main, columns), expand(listed)
+
+
+def _has_dot(formula: Formula) -> bool:
+    return any(isinstance(node, Dot) for node in formula.parts[0].walk())
 
 
 def _identified_stage(prepared: Prepared, listed: Terms) -> FirstStage:

@@ -40,7 +40,7 @@ class Absorber:
         self.codes = [np.asarray(factor, dtype=np.intp) for factor in codes]
         self.weights = weights
         self.effort: int = 0 if earlier is None else earlier.effort
-        self.solutions: dict[int, Array] = {} if earlier is None else dict(earlier.solutions)
+        self.solutions: dict[int, tuple[float, Array]] = {} if earlier is None else dict(earlier.solutions)
         self.totals = [np.bincount(factor, weights).astype(float, copy=False) for factor in self.codes]
         self.main = int(np.argmax([len(total) for total in self.totals]))
         self.others = [i for i in range(len(codes)) if i != self.main]
@@ -68,11 +68,13 @@ class Absorber:
         if self.others:
             means = sums[self.main] / self.totals[self.main]
             right = self.scale * (np.concatenate([sums[i] for i in self.others]) - self.links.T @ means)
-            start = self.solutions[key] / self.scale if key in self.solutions else None
-            solved = self._solver(right, math.sqrt(sum_of_squares(left, self.weights)), start)
+            length = math.sqrt(sum_of_squares(left, self.weights))
+            before, start = self.solutions.get(key, (math.inf, reduced))
+            # The rounding error of a far larger start would outlast the tolerance.
+            solved = self._solver(right, length, start / self.scale if before < 10 * length else None)
             if solved is None:
                 raise FitError("The absorbed effects did not converge: too few rows link their levels. Absorb fewer.")
-            reduced, self.solutions[key] = solved, solved * self.scale
+            reduced, self.solutions[key] = solved, (length, solved * self.scale)
         effects = self._effects(reduced, sums[self.main])
         for factor, effect in zip(self.codes, effects, strict=True):
             left -= effect.take(factor, mode="clip")
@@ -231,7 +233,7 @@ def _iterating(times: _Map, precondition: _Map | None, steps: int) -> _Solver:
         operator = partial(sparse_linalg.LinearOperator, (len(right),) * 2, dtype=float)
         inverse = precondition and operator(precondition)
         solution, failed = sparse_linalg.cg(
-            operator(times), right, start if length else None, rtol=0, atol=TOLERANCE * length, maxiter=steps, M=inverse
+            operator(times), right, start, rtol=0, atol=TOLERANCE * length, maxiter=steps, M=inverse
         )
         return None if failed else solution
 

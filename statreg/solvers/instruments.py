@@ -1,7 +1,7 @@
-"""The first stage of an instrumented regression, and linearmodels' LIML and GMM on well-conditioned columns."""
+"""The first stage of an instrumented regression, and the steps from two-stage least squares to LIML and GMM."""
 
+import itertools
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -11,9 +11,9 @@ from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.core.estimates import Conditioner
 from statreg.core.training import WorkingProblem
-from statreg.solvers.crossprod import gram
+from statreg.solvers.crossprod import cluster_gram, gram, transposed_times
 from statreg.solvers.least_squares import Solution, least_squares
-from statreg.solvers.within import column_of
+from statreg.solvers.within import column_of, columns_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +62,28 @@ def first_stage(design: Design, exogenous: Array, outside: Design, weights: Arra
 
 
 def liml(stage: FirstStage, design: Design, working: WorkingProblem) -> tuple[WorkingProblem, float]:
-    """From the working problem of two-stage least squares, LIML's own, and its kappa."""
+    """From the working problem of two-stage least squares, LIML's own, and its kappa.
+
+    LIML depends on cross-products alone, so linearmodels gets a few rows that have the same ones.
+    """
     from linearmodels.iv import IVLIML
 
-    results, residuals = _library_fit(IVLIML, stage, design, working)
-    whole, projected = (gram(working.conditioner.apply(part), stage.weights) for part in (design, stage.projected))
+    weights, kept = stage.weights, np.isin(stage.endogenous, working.conditioner.kept)
+    own = least_squares(stage.instruments, working.residuals, weights)
+    errors = [*itertools.compress(stage.errors, kept), working.residuals - own.predict(stage.instruments)]
+    moved = np.array([part.effects[-stage.excluded :] for part in [*itertools.compress(stage.solutions, kept), own]]).T
+    noise = gram(Design.from_columns(errors, design.rows), weights)
+    scale = np.sqrt(noise.diagonal())
+    values, vectors = np.linalg.eigh(noise / scale / scale[:, None])
+    if not values[0] > 1e-12:
+        raise FitError('LIML needs first-stage errors that are not collinear. Use method="2sls".')
+    rows = np.vstack([moved / scale, (vectors * np.sqrt(values)).T])
+    results = IVLIML(rows[:, -1], None, rows[:, :-1], np.eye(len(rows), stage.excluded)).fit(cov_type="unadjusted")
+    change = np.asarray(results.params) * scale[-1] / scale[:-1]
+    residuals = working.residuals - design.select(stage.endogenous[kept]).times(change)
+    exogenous = stage.instruments.select(np.arange(stage.included))
+    residuals -= least_squares(exogenous, residuals, weights).predict(exogenous)
+    whole, projected = (gram(working.conditioner.apply(part), weights) for part in (design, stage.projected))
     bread = np.linalg.inv(whole - results.kappa * (whole - projected))
     return replace(working, residuals=residuals, bread=bread), float(results.kappa)
 
@@ -75,49 +92,35 @@ def gmm(
     stage: FirstStage, design: Design, working: WorkingProblem, clusters: Array | None
 ) -> tuple[WorkingProblem, float]:
     """From the working problem of two-stage least squares, two-step GMM's own, and Hansen's J."""
-    from linearmodels.iv import IVGMM
-
-    basis, options = _orthonormal(stage), {}
-    if clusters is not None:
-        if clusters.max() < basis.width:
-            raise FitError('Clustered GMM needs more clusters than instruments. Use method="2sls".')
-        options = {"weight_type": "clustered", "clusters": clusters.astype(np.int64)}
-    results, residuals = _library_fit(IVGMM, stage, design, working, **options)
-    conditioner, instruments, columns = working.conditioner, basis.dense(), working.conditioner.apply(design).dense()
-    moments = instruments.T @ (columns if stage.weights is None else columns * stage.weights[:, None])
-    optimal = np.asarray(results.weight_matrix) @ moments
+    first, conditioner = stage.solutions[0], working.conditioner
+    instruments, columns = first.conditioner.apply(stage.instruments), conditioner.apply(design)
+    weights = 1.0 if stage.weights is None else stage.weights
+    scores = weights * working.residuals
+    if clusters is None:
+        spread = gram(instruments, scores**2)
+    else:
+        spread = cluster_gram(instruments, scores, clusters, int(clusters.max()) + 1)
+    scale = np.sqrt(spread.diagonal())
+    if not np.linalg.eigvalsh(np.nan_to_num(spread / scale / scale[:, None]))[0] > 1e-13:
+        raise FitError(
+            "GMM cannot weight these instruments: it needs more clusters than instruments, and no factor level "
+            'within a single row or cluster. Use method="2sls".'
+        )
+    moments = np.array([transposed_times(instruments, weights * column) for column in columns_of(columns)]).T
+    factor, gaps = linalg.cho_factor(spread), transposed_times(instruments, scores)
+    optimal = linalg.cho_solve(factor, moments)
+    bread = np.linalg.inv(moments.T @ optimal)
+    change = bread @ (gaps @ optimal)
+    gaps -= moments @ change
     # The optimal instruments hold no constant, so the centring becomes part of a general change of basis.
-    mix = conditioner.restore(np.eye(len(conditioner.kept)))[conditioner.kept]
-    spread = np.zeros((basis.width, design.width))
-    spread[:, conditioner.kept] = np.linalg.solve(mix.T, optimal.T).T
+    mix = conditioner.restore(np.eye(len(bread)))[conditioner.kept]
+    combinations = np.zeros((design.width, instruments.width))
+    combinations[conditioner.kept] = np.linalg.solve(mix.T, optimal.T)
     scored = replace(
         working,
-        design=Design.from_columns(spread.T @ instruments.T, design.rows),
-        residuals=residuals,
+        design=Design.from_columns([instruments.times(row) for row in combinations], design.rows),
+        residuals=working.residuals - columns.times(change),
         conditioner=Conditioner(design.width, conditioner.kept, None, mix),
-        bread=np.linalg.inv(moments.T @ optimal),
+        bread=bread,
     )
-    return scored, float(results.j_stat.stat)
-
-
-def _orthonormal(stage: FirstStage) -> Design:
-    solution = stage.solutions[0]
-    return replace(replace(solution.conditioner, mix=None).apply(stage.instruments), mix=solution.inverse_root)
-
-
-def _library_fit(
-    estimator: Any, stage: FirstStage, design: Design, working: WorkingProblem, **options: Any
-) -> tuple[Any, Array]:
-    """Its results, and the residuals. Orthonormal columns spare the library's inverses any trouble with units."""
-    root = np.ones(design.rows) if stage.weights is None else np.sqrt(stage.weights)
-    instruments = _orthonormal(stage).dense() * root[:, None]
-    exogenous, outside = np.hsplit(instruments, [instruments.shape[1] - stage.excluded])
-    endogenous = design.select(np.intersect1d(stage.endogenous, working.conditioner.kept)).dense() * root[:, None]
-    endogenous = np.linalg.qr(endogenous - exogenous @ (exogenous.T @ endogenous))[0]
-    # Both estimators give the same residuals from an earlier fit's residuals as from the response.
-    scale = sum_of_squares(working.residuals, stage.weights) ** 0.5
-    model = estimator(
-        working.residuals * root / scale, exogenous if exogenous.size else None, endogenous, outside, **options
-    )
-    results = model.fit(cov_type="unadjusted")
-    return results, np.asarray(results.resids) * scale / root
+    return scored, float(gaps @ linalg.cho_solve(factor, gaps))

@@ -17,7 +17,7 @@ MAX_ITERATIONS = 500
 # The median absolute value of a standard normal, to the digits that MASS uses.
 NORMAL_MAD = 0.6745
 THEIL_SEN_SUBSETS, RANSAC_SUBSETS, RANSAC_JUDGES = 5000, 1000, 500
-ALL_PAIRS_ROWS = 1000
+ALL_PAIRS_ROWS, MOST_COEFFICIENTS = 1000, 30
 INLIER_SDS = 2.5
 
 
@@ -101,6 +101,11 @@ def _exact_fits(problem: Problem, count: int, seed: int | None) -> tuple[Array, 
     """Fits through as many rows as there are columns: all of them, or `count` at random. Also a sample of the rows."""
     design, rng = problem.design, np.random.default_rng(seed)
     rows, width = design.rows, design.width
+    if width > MOST_COEFFICIENTS:
+        raise FitError(
+            f"Theil-Sen and RANSAC take at most {MOST_COEFFICIENTS} coefficients, not {width:,}: almost every set of "
+            'that many rows holds an outlier. Use method="huber" or "bisquare".'
+        )
     # Drawing from sorted rows makes the result independent of their order.
     order = np.argsort(problem.response + design.times(np.sqrt(np.arange(2.0, width + 2))))
     judges = order if rows <= RANSAC_JUDGES else order[rng.choice(rows, RANSAC_JUDGES, replace=False)]

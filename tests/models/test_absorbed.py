@@ -103,6 +103,16 @@ def test_refusals_name_their_cause(call, message):
         call(r_data("firms"))
 
 
+def test_a_count_model_on_sparse_links_is_the_model_with_indicators():
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"a": rng.integers(150, size=1500), "b": rng.integers(100, size=1500), "x": rng.normal(size=1500)})
+    d = d.assign(y=1 + rng.poisson(np.exp(d.x / 2 + d.a / 100)), x=1e9 * d.x)
+    fit, plain = (sr.glm(f, d, family="poisson") for f in ("y ~ x | a + b", "y ~ x + factor(a) + factor(b)"))
+    assert_allclose(fit.tidy().iloc[0, 1:4].astype(float), plain.tidy().iloc[1, 1:4].astype(float), rtol=1e-7)
+    assert_allclose(fit.predict(d.assign(b=0)), plain.predict(d.assign(b=0)), rtol=1e-7)
+    assert_allclose(fit.glance()[plain.glance().index], plain.glance(), rtol=1e-9)
+
+
 def binary_panel(units, periods, link):
     rng = np.random.default_rng(1)
     unit = np.repeat(np.arange(units), periods)

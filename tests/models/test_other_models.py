@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -103,6 +105,19 @@ def test_separation_spares_the_estimates_that_are_finite():
     assert_allclose(table.estimate["x"], sr.ordinal("grade ~ x", d[~d.top]).coef["x"], rtol=1e-6)
 
 
+@pytest.mark.parametrize("model", [sr.ordinal, sr.multinomial])
+def test_the_gradients_of_chances_match_differences(model):
+    fit = model("grade ~ x + kind", r_data("firms"))
+    design, values = fit.training.design, fit.estimates.values
+
+    def totals(change):
+        return replace(fit, estimates=replace(fit.estimates, values=values + change)).chances(design, None).sum(axis=0)
+
+    expected = [(totals(step) - totals(-step)) / 2e-5 for step in 1e-5 * np.eye(len(values))]
+    found = fit.chance_gradients(design, None, lambda v: v[None] @ design.dense())
+    assert_allclose(found[:, 0].T, expected, atol=1e-6)
+
+
 def test_an_order_can_be_given_in_the_formula():
     d = r_data("housing")
     fit = sr.ordinal('factor(Sat, levels = c("Low", "Medium", "High")) ~ Infl', d)
@@ -139,6 +154,7 @@ def test_statsmodels_finds_no_better_ordinal_fit(link):
         (lambda d: sr.rq("y ~ x", d, tau=50), "between 0 and 1"),
         (lambda d: sr.cv(sr.rq("y ~ x", d, tau=[0.21, 0.71])), r"fit\[0.21\]"),
         (lambda d: sr.rlm("y ~ x", d, method="ransac", weights="wt"), "no tuning or weights"),
+        (lambda d: sr.rlm("y ~ factor(firm)", d, method="theil_sen"), "at most 30"),
         (lambda d: sr.rlm("y ~ x", d, vcov="HC3"), "HC1"),
         (lambda d: sr.ordinal("factor(kind) ~ x", d), "order"),
         (lambda d: sr.multinomial("y ~ x", d), "distinct values"),

@@ -99,6 +99,19 @@ def test_instruments_do_not_mind_units(method):
     assert_allclose(*(sr.iv(formula, one, method=method).tidy().statistic[1:] for one in (moved, d)), rtol=1e-6)
 
 
+@pytest.mark.parametrize("formula", ["y ~ . + [x ~ z1]", "y ~ . | x | z1", "y ~ . - z1 | . - x + z1"])
+def test_a_dot_stands_for_the_exogenous_columns(formula):
+    d = r_data("firms")[["y", "x", "w", "z1"]]
+    assert_allclose(sr.iv(formula, d).coef.sort_index(), sr.iv("y ~ x + w | z1 + w", d).coef.sort_index())
+
+
+@pytest.mark.parametrize("model", ["within", "random", "between", "fd"])
+def test_clusters_may_be_given_later_as_an_array(model):
+    d = r_data("firms")
+    later = sr.panel("y ~ x", d, index=INDEX, model=model).with_vcov(cluster=d.industry)
+    assert_allclose(later.vcov, sr.panel("y ~ x", d, index=INDEX, model=model, cluster="industry").vcov)
+
+
 def test_instruments_that_cannot_tell_two_terms_apart_are_weak():
     d = r_data("firms").assign(twin=lambda d: d.x + d.wt)
     with pytest.warns(sr.StatregWarning, match="Cragg-Donald"):
