@@ -20,7 +20,7 @@ from statreg.inference.wald import wald_columns
 from statreg.plots import lines
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.points import scatter, shortened
-from statreg.plots.surfaces import contours, rug
+from statreg.plots.surfaces import contours, date_axis, rug
 from statreg.solvers.local import LocalRegression
 
 MOST_PANELS = 36
@@ -113,18 +113,14 @@ def _effect_label(fit: Additive, curve: Curve) -> str:
     return f"Effect on {name}{per}" + ("" if link == "identity" else f" ({link} scale)")
 
 
-def _shown(curve: Curve, j: int, x: Array) -> Array:
-    return to_datetimes(x) if curve.smooth.dated[j] else x
-
-
 def _draw_curve(ax: Any, fit: Additive, curve: Curve, level: float, residuals: bool) -> None:
     grid = np.linspace(*curve.smooth.ranges[0], max(200, 4 * curve.smooth.width))
     band = _band(fit, curve, [grid], level)
-    lines.curve(ax, _shown(curve, 0, grid), band["estimate"], band["conf_low"], band["conf_high"])
+    lines.curve(ax, grid, band["estimate"], band["conf_low"], band["conf_high"])
     lines.reference_line(ax, y=0)
     ax.set(xlabel=shortened(curve.smooth.term.variables[0].label), ylabel=_effect_label(fit, curve))
     if curve.smooth.dated[0]:
-        ax.tick_params("x", labelrotation=30)
+        date_axis(ax.xaxis)
     if fit.training is None and not residuals:
         return
     rows, [x] = curve_rows(fit, curve)
@@ -145,7 +141,7 @@ def _draw_surface(ax: Any, fit: Additive, curve: Curve) -> None:
     ax.set(xlabel=names[0], ylabel=names[1])
     for axis, dated in zip((ax.xaxis, ax.yaxis), smooth.dated, strict=False):
         if dated:
-            axis.axis_date()
+            date_axis(axis)
     if len(names) > 2:
         ax.set_title(f"{ax.get_title()}, at {names[2]} = {grid[2][0]:.3g}")
 
@@ -174,5 +170,5 @@ def plot_local(fit: Fit, local: LocalRegression, scales: Array, *, level: float 
         panel.set(xlabel=names[0], ylabel=[*names, label][1])
         for axis, node in zip((panel.xaxis, panel.yaxis), fit.encoder.terms.variables, strict=False):
             if fit.encoder.memory.columns.get(node.label) == "dates":
-                axis.axis_date()
+                date_axis(axis)
     return figure

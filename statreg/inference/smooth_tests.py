@@ -43,9 +43,13 @@ def mixture_p_value(statistic: float, weights: Array, df_resid: float) -> float:
         if high - low < 0.2 * width:
             break
         low, high = (low, point) if slope > 0 else (point, high)
-    path = point + width * (0.5 * (np.cosh(_CONTOUR) - 1) + 1j * np.sinh(_CONTOUR))
-    speed = width * (0.5 * np.sinh(_CONTOUR) + 1j * np.cosh(_CONTOUR))
-    heights = (np.exp(-0.5 * np.log(1 - 2 * np.outer(path, weights)) @ dfs - path * shift) * speed / path).imag
+    # A bent path damps the integrand sooner, unless it climbs on the way. A straight one never climbs.
+    for bend in (0.5, -0.5, 0.15, -0.15, 0.0):
+        path = point + width * (bend * (np.cosh(_CONTOUR) - 1) + 1j * np.sinh(_CONTOUR))
+        logs = -0.5 * np.log(1 - 2 * np.outer(path, weights)) @ dfs - path * shift - np.log(path)
+        if np.diff(logs.real)[logs.real[1:] > logs.real[0] - 25].max(initial=0) <= 0:
+            break
+    heights = (np.exp(logs) * width * (bend * np.sinh(_CONTOUR) + 1j * np.cosh(_CONTOUR))).imag
     area = _STEP * (heights.sum() - heights[0] / 2) / math.pi
     return float(np.clip(area if upper else 1 + area, 0, 1))
 

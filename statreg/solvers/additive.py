@@ -12,7 +12,7 @@ from statreg.solvers.banded import banded_gram, banded_quadratic_forms, banded_t
 from statreg.solvers.families import Family, NegativeBinomial
 from statreg.solvers.irls import IrlsResult, Iterate, Observations, irls, linearise
 from statreg.solvers.least_squares import Rows
-from statreg.solvers.likelihood import LARGEST_THETA
+from statreg.solvers.likelihood import LARGEST_THETA, maximum_likelihood
 from statreg.solvers.penalised import IndefiniteError, Inverse, PenalisedStep, Quadratic
 from statreg.solvers.saturated import saturated_likelihood
 from statreg.solvers.smoothing import Criterion, Penalised, Score, minimise
@@ -172,7 +172,7 @@ class _Search:
         assert log_smoothing is not None
         return log_smoothing, position, centre
 
-    def score(self, log_smoothing: Array, start: Array | None) -> Score:
+    def score(self, log_smoothing: Array, start: Array | None, *, value_only: bool = False) -> Score:
         scaled = self.penalties * np.exp(log_smoothing)[:, None]
         diagonal = scaled.sum(axis=0)
         result = irls(self.rows, self.family, PenalisedStep(diagonal), start=start, tolerance=self.tolerance**2)
@@ -183,7 +183,7 @@ class _Search:
             with contextlib.suppress(IndefiniteError):
                 inverse = Inverse.of(banded_gram(self.rows.design, weights.derivatives[0]), diagonal, quadratic.kept)
         point = Penalised(scaled, result.position, max(result.deviance, 1e-280), inverse, expected, weights)
-        return replace(self.criterion(point), source=result)
+        return replace(self.criterion(replace(point, weights=None) if value_only else point), source=result)
 
     def best(self, log_smoothing: Array, position: Array | None, centre: Array) -> tuple[Array, Score, bool]:
         def evaluate(there: Array, before: Score | None, step: Array | None) -> Score:
@@ -201,7 +201,8 @@ class _Search:
         rows, values, width = self.rows, [], 0.02
         for shift in (-width, 0.0, width):
             family = replace(self.family, theta=self.family.theta * math.exp(shift))
-            near = replace(self, family=family).score(log_smoothing, score.point.coefficients) if shift else score
+            search, start = replace(self, family=family), score.point.coefficients
+            near = search.score(log_smoothing, start, value_only=True) if shift else score
             values.append(near.value - family.log_likelihood(rows.response, rows.response, rows.weights, 0.0))
         slope, bend = (values[2] - values[0]) / (2 * width), (values[0] - 2 * values[1] + values[2]) / width**2
         if abs(slope) < 10 * self.tolerance:
@@ -215,16 +216,22 @@ def solve_generalised(
     """The criterion is the model's own, not that of a working model: for REML, its Laplace approximation."""
     search = _Search(replace(rows, design=expanded_if_small(rows.design)), family, penalties, method)
     log_smoothing, position, centre = search.start(search.tolerance)
+    if isinstance(family, NegativeBinomial) and not family.known and position is not None:
+        # With many rows, the likelihood's theta is close to REML's, and far cheaper.
+        step = PenalisedStep(np.exp(log_smoothing) @ penalties)
+        family = maximum_likelihood(search.rows, family, step, start=position, tolerance=1.0).family
+        search = replace(search, family=family)
+        log_smoothing, position, centre = search.start(search.tolerance)
     for _ in range(40):
         log_smoothing, score, converged = search.best(log_smoothing, position, centre)
         position = score.point.coefficients
         if not isinstance(family, NegativeBinomial) or family.known or family.theta >= LARGEST_THETA:
             break
         # Theta and the smoothing are nearly orthogonal, so they are taken in turn.
-        step = search.theta_step(log_smoothing, score)
-        if abs(step) < 1e-4:
+        move = search.theta_step(log_smoothing, score)
+        if abs(move) < 1e-4:
             break
-        family = replace(family, theta=min(family.theta * math.exp(step), LARGEST_THETA))
+        family = replace(family, theta=min(family.theta * math.exp(move), LARGEST_THETA))
         search = replace(search, family=family)
     result, held = score.source, None
     quadratic = result.solution

@@ -171,8 +171,8 @@ def banded_transposed_times(design: Design, vector: Array) -> Array:
             if part.cells is None:
                 result[part.columns] = chunk.numbers(part) @ vector[rows]
             else:
-                by_cell = next(chunk.scatterers([part], vector[None, rows])) @ chunk.by_row(part)
-                result[part.columns] = part.to_columns(by_cell.ravel())
+                by_cell = [scatter @ vector[rows] for scatter in chunk.scatterers([part], chunk.numbers(part))]
+                result[part.columns] = part.to_columns(np.ravel(by_cell, order="F"))
         return result
 
     return sum(in_threads(sums, spans(design.rows, CHUNK_ROWS)), np.zeros(design.width))
