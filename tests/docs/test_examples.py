@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import pytest
 from click.testing import CliRunner
 
+import statreg as sr
 from statreg.cli.commands import statreg
 
 ROOT = Path(__file__).parents[2]
@@ -36,3 +37,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for arguments in commands(page):
         result = CliRunner().invoke(statreg, arguments)
         assert result.exit_code == 0, (arguments, result.output, result.exception)
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"(?m)^\.\. auto\w+:: (\w+)", (ROOT / "docs" / "reference.md").read_text("utf-8"))
+    assert set(listed) == set(sr.__all__)
