@@ -92,7 +92,9 @@ def jobs(rows, size):
         return {"statsmodels": partial(statsmodels, name, response, options or {}, fitting)}
 
     mixed, algorithm = f"y ~ {TERMS} + (time | unit)", "pfn" if rows > 1000 else "br"
-    multinom = f"summary(multinom(grade ~ {TERMS}, d, trace = FALSE))$coefficients[1, 'x4']"
+    multinom = (
+        f"summary(multinom(grade ~ {TERMS}, d, trace = FALSE, reltol = 1e-16, maxit = 1000))$coefficients[1, 'x4']"
+    )
     every = [
         panel("within", "PanelOLS", f"{TERMS} + EntityEffects"),
         panel("random", "RandomEffects", f"1 + {TERMS}", small_sample=True),

@@ -89,6 +89,9 @@ class Absorber:
     def rank(self) -> int:
         """Exact, but for three or more factors that are large: then only redundancy between pairs is counted."""
         levels = [len(total) for total in self.totals]
+        # If a random null vector is level within each factor, the factors share nothing but a constant.
+        if all(np.ptp(effect) < 1e-7 for effect in self.null_effects()):
+            return sum(levels) - len(self.others)
         if len(levels) > 2 and self.size <= DENSE_LEVELS:
             unweighted = self if self.weights is None else Absorber(self.codes, None, self)
             return levels[self.main] + len(unweighted._factored[0])
