@@ -22,6 +22,16 @@ def product(*factors: Array | None) -> Array | None:
     return result
 
 
+def plus(values: Array, offset: Array | None) -> Array:
+    """With no offset, `values` itself and not a copy."""
+    return values if offset is None else values + offset
+
+
+def minus(values: Array, offset: Array | None) -> Array:
+    """With no offset, `values` itself and not a copy."""
+    return values if offset is None else values - offset
+
+
 def sum_of_squares(values: Array, weights: Array | None = None) -> float:
     # einsum leaves BLAS threads asleep; once woken they spin against ours.
     if weights is None:

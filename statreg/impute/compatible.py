@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, ndimage
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, plus
 from statreg.core.errors import DataError, FitError, FormulaError, OptionError, listing
 from statreg.core.parallel import spans
 from statreg.formula.scope import Memory, Scope
@@ -117,7 +117,7 @@ class _Drawn:
 
     def _means(self, frame: Any) -> Array:
         rows = self.fit.encode(frame, lenient=True)
-        predictor = rows.design.times(self.coefficients) + (0 if rows.offset is None else rows.offset)
+        predictor = plus(rows.design.times(self.coefficients), rows.offset)
         return np.asarray(np.where(rows.complete & ~rows.unseen, self.fit.link.inverse(predictor), np.nan))
 
     def log_likelihoods(self, name: str, state: State, rows: Array, candidates: Array) -> Array:

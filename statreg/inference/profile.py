@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, plus
 from statreg.core.errors import FitError, FitWarning, listing, warn
 from statreg.core.estimates import Estimates
 from statreg.core.options import proportion
@@ -71,7 +71,7 @@ class _Profile:
         def root(distance: float) -> tuple[float, float]:
             nonlocal at, found
             held = (best[j] + heading[j] * distance) * column
-            rows = replace(full, design=design, offset=held if full.offset is None else held + full.offset)
+            rows = replace(full, design=design, offset=plus(held, full.offset))
             step = self.step(rows)
             try:
                 result = irls(rows, family, step, start=found + heading[others] * (distance - at), tolerance=1e-6)

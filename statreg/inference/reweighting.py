@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, plus
 from statreg.core.errors import FitError, StatregError
 from statreg.core.estimates import Estimates
 from statreg.core.parallel import single_threaded_blas
@@ -112,7 +112,7 @@ class Reweighting:
 
     def _linearised(self, likelihood: Likelihood, moves: Array, repeats: Array) -> tuple[Array, Array]:
         rows = likelihood.rows
-        predictor = rows.design.times(self.estimates.solution) + (0 if rows.offset is None else rows.offset)
+        predictor = plus(rows.design.times(self.estimates.solution), rows.offset)
         unit = likelihood.family.linearise(rows.response, predictor + moves)
         weights = unit.weights * repeats * (1.0 if rows.weights is None else rows.weights)
         weights[np.isnan(unit.deviances).any(axis=1)] = np.nan

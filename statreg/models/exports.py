@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from statreg.core.arrays import minus
 from statreg.models.generalised import GeneralisedFit
 from statreg.models.parametric import ParametricFit
 
@@ -22,7 +23,7 @@ def linear_results(fit: ParametricFit) -> Any:
 
     training, columns = fit.rows("to_statsmodels()"), design_frame(fit)
     assert fit.encoder.terms.response is not None
-    values = training.response if training.offset is None else training.response - training.offset
+    values = minus(training.response, training.offset)
     response = pd.Series(values, training.index, name=fit.encoder.terms.response.label, copy=True)
     options = {"hasconst": fit.encoder.terms.intercept}
     if training.weights is None:

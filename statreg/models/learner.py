@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, minus, plus
 from statreg.core.design import Design
 from statreg.core.errors import DataError, FormulaError, OptionError, UnsupportedError, is_refit, listing
 from statreg.core.foreign import foreign
@@ -128,7 +128,7 @@ class LearnerSpec(ModelSpec):
             raise FormulaError("A learner of classes takes no offset. Give it as an ordinary term.")
         if levels is None and self.calibrate is not None:
             raise OptionError("calibrate= adjusts the probabilities of classes, and this response is numeric.")
-        target = response.astype(np.intp) if levels else response if offset is None else response - offset
+        target = response.astype(np.intp) if levels else minus(response, offset)
         scaled = bool(self.named and self.named.scaled) if self.scale is None else self.scale
         scaling = Scaling.learn(prepared.design, None if levels else target, weights) if scaled else Scaling()
         columns = scaling.columns(prepared.design)
@@ -288,7 +288,7 @@ class LearnerFit(ModelFit):
                     result[rows, self.estimator.classes_] = self.estimator.predict_proba(columns[rows])
         if levels is not None:
             return result[:, 1].copy() if len(levels) == 2 else result
-        return result * scaling.response_spread + scaling.response_centre + (0 if offset is None else offset)
+        return plus(result * scaling.response_spread + scaling.response_centre, offset)
 
     def predict_values(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:
         rows = self.encoder.encode(data, lenient=lenient)

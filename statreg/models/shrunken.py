@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, plus
 from statreg.core.errors import DataError, FormulaError, OptionError
 from statreg.core.jobs import run_jobs
 from statreg.core.numbers import format_number
@@ -138,7 +138,7 @@ class ShrunkenSpec(ModelSpec):
         """The fields of a `ShrunkenFit`, from the model's own statistics and its mean null deviance."""
         family = self.distribution
         predictor = sample.design.times(coefficients)
-        predictor = predictor if sample.offset is None else predictor + sample.offset
+        predictor = plus(predictor, sample.offset)
         fitted = predictor if family.link_name == "identity" else family.link.inverse(predictor)
         deviance = float(family.deviances(sample.response, fitted) @ sample.shares)
         total = sample.total_weight
@@ -312,7 +312,7 @@ class ShrunkenFit(ModelFit):
     def _predictor(self, data: pd.DataFrame, lenient: bool) -> Array:
         rows = self.encoder.encode(data, lenient=lenient)
         predictor = with_constant(rows.design).times(self.coefficients)
-        return np.where(rows.complete, predictor if rows.offset is None else predictor + rows.offset, np.nan)
+        return np.where(rows.complete, plus(predictor, rows.offset), np.nan)
 
     def predict_values(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:
         return self.spec.distribution.link.inverse(self._predictor(data, lenient))

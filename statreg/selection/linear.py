@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
-from statreg.core.arrays import Array, rough_centre, sum_of_squares
+from statreg.core.arrays import Array, minus, rough_centre, sum_of_squares
 from statreg.selection.candidates import Active
 from statreg.selection.columns import Columns, ColumnSubmodels
 from statreg.selection.metrics import METRICS, Metric
@@ -248,4 +248,4 @@ class LinearSubmodels(ColumnSubmodels):
 
 
 def _problem(rows: Observations) -> Problem:
-    return Problem(rows.design, rows.response if rows.offset is None else rows.response - rows.offset, rows.weights)
+    return Problem(rows.design, minus(rows.response, rows.offset), rows.weights)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, plus
 from statreg.core.design import Design
 from statreg.solvers.crossprod import row_quadratic_forms
 from statreg.solvers.families import Family
@@ -47,7 +47,7 @@ class FirthStep(Step):
         if self.family.link_name in ("log", "logit"):
             slope = 1 - 2 * at.mean if self.family.link_name == "logit" else np.ones_like(hat)
         else:
-            predictor = at.predictor if self.rows.offset is None else at.predictor + self.rows.offset
+            predictor = plus(at.predictor, self.rows.offset)
             first = link.inverse_deriv(predictor)
             slope = 2 * link.inverse_deriv2(predictor) / first - first * (1 - 2 * at.mean) / (at.mean * (1 - at.mean))
             slope[~np.isfinite(slope)] = 0

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from statreg.core.arrays import Array, take
+from statreg.core.arrays import Array, plus, take
 from statreg.core.errors import FitError
 from statreg.core.parallel import in_threads, spans
 from statreg.solvers.deviances import log_ratio, tally, weighted_sum
@@ -91,7 +91,7 @@ def _best_theta(rows: GlmRows, family: NegativeBinomial, step: Step, position: A
     """Newton's method on log theta, within a bracket and with the means fixed. Also gives log theta's information."""
 
     def means(part: Observations) -> Array:
-        predictor = step.predictor(part.design, position) + (0 if part.offset is None else part.offset)
+        predictor = plus(step.predictor(part.design, position), part.offset)
         return np.minimum(family.link.inverse(predictor), 1e150)
 
     held = means(rows) if isinstance(rows, Observations) else None

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from statreg.core.arrays import Array, rough_centre, take
+from statreg.core.arrays import Array, minus, rough_centre, take
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.core.parallel import in_threads, single_threaded_blas
@@ -46,7 +46,7 @@ class Sample:
 
     @cached_property
     def target(self) -> Array:
-        return self.response if self.offset is None else self.response - self.offset
+        return minus(self.response, self.offset)
 
     @cached_property
     def columns(self) -> Array:
