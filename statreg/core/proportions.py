@@ -1,6 +1,7 @@
-"""Limits for a proportion."""
+"""Limits for a proportion, alone and in bands of predicted probability."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from statreg.core.arrays import Array
@@ -14,3 +15,17 @@ def wilson_limits(successes: Array, trials: Array, level: float = 0.95) -> tuple
     middle, margin = successes + z**2 / 2, z * np.sqrt(variance + z**2 / 4)
     low, high = (middle - margin) / (trials + z**2), (middle + margin) / (trials + z**2)
     return np.clip(low, 0, 1), np.clip(high, 0, 1)
+
+
+def calibration_bands(
+    predicted: Array, observed: Array, trials: Array | None = None, bands: int | None = None, level: float = 0.95
+) -> pd.DataFrame:
+    """The share of events in bands of about as many rows each. Tied predictions share a band."""
+    bands = bands or int(np.clip(np.sqrt(len(predicted)) / 2, 3, 10))
+    trials = np.ones(len(predicted)) if trials is None else trials
+    codes = np.searchsorted(np.quantile(predicted, np.arange(1, bands) / bands), predicted)
+    sums = np.array([np.bincount(codes, part) for part in (trials, trials * predicted, trials * observed)])
+    count, expected, events = sums[:, sums[0] > 0]
+    low, high = wilson_limits(events, count, level)
+    columns = {"predicted": expected / count, "observed": events / count, "conf_low": low, "conf_high": high}
+    return pd.DataFrame({"count": count, **columns})

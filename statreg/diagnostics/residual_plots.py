@@ -8,11 +8,11 @@ import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.errors import UnsupportedError
-from statreg.core.proportions import wilson_limits
+from statreg.core.proportions import calibration_bands
 from statreg.diagnostics.residuals import Residuals, sample_rows
 from statreg.plots.canvas import COLOURS
 from statreg.plots.distributions import density, normal_quantiles, qq
-from statreg.plots.lines import curve, legend, reference_line
+from statreg.plots.lines import calibration_dots, curve, legend, reference_line
 from statreg.plots.points import name_points, scatter, shortened
 
 TREND_ROWS, TREND_POINTS = 200_000, 500
@@ -114,7 +114,7 @@ class Panels(Residuals):
     def predicted(self, ax: Any) -> None:
         fitted, observed = self.training.fitted, self.training.response
         if self.fit.outcome == "binary" and self.is_zero_one:
-            _calibration(ax, fitted, observed)
+            calibration_dots(ax, calibration_bands(fitted, observed))
         else:
             scatter(ax, fitted, observed)
             self._name(ax, fitted, observed, np.abs(self.pearson))
@@ -160,15 +160,3 @@ def trend(ax: Any, x: Array, y: Array, *, robust: bool = True) -> None:
         passes = 3 if robust and not many else 0
         x, y = lowess(y, x, frac=0.3 if many else 2 / 3, it=passes, delta=0.01 * np.ptp(x), is_sorted=True).T
     curve(ax, x, y, colour=COLOURS[1])
-
-
-def _calibration(ax: Any, fitted: Array, observed: Array) -> None:
-    """The share of events in bands of predicted probability, with Wilson's 95% limits."""
-    bands = int(np.clip(np.sqrt(len(fitted)) / 2, 3, 20))
-    edges = np.unique(np.quantile(fitted[sample_rows(len(fitted), TREND_ROWS)], np.arange(1, bands) / bands))
-    codes = np.searchsorted(edges, fitted)
-    counts, chances, events = np.array([np.bincount(codes, weights) for weights in (None, fitted, observed)])
-    chances, events, counts = (chances / counts)[counts > 0], events[counts > 0], counts[counts > 0]
-    ax.vlines(chances, *wilson_limits(events, counts, 0.95), color=COLOURS[0])
-    ax.plot(chances, events / counts, "o", color=COLOURS[0], markersize=4)
-    ax.set(title="Calibration, with 95% limits", xlabel="Predicted probability", ylabel="Observed share")

@@ -45,6 +45,13 @@ def dots_with_limits(
     return dots
 
 
+def calibration_dots(ax: Any, bands: Any) -> None:
+    """`bands` comes from `calibration_bands`."""
+    ax.vlines(bands["predicted"], bands["conf_low"], bands["conf_high"], color=COLOURS[0])
+    ax.plot(bands["predicted"], bands["observed"], "o", color=COLOURS[0], markersize=4)
+    ax.set(title="Calibration, with 95% limits", xlabel="Predicted probability", ylabel="Observed share")
+
+
 def rows_size(count: int, width: float = 6.0) -> tuple[float, float]:
     """The `size` of a canvas that gives each of `count` labelled rows room."""
     return width, min(max(1.1 + 0.24 * count, 1.9), 22)

@@ -8,10 +8,18 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.grids import heat_map
-from statreg.plots.lines import curve, dots_with_limits, label_ticks, legend, log_axis, reference_line, rows_size
+from statreg.plots.lines import (
+    calibration_dots,
+    curve,
+    dots_with_limits,
+    label_ticks,
+    legend,
+    log_axis,
+    reference_line,
+    rows_size,
+)
 from statreg.plots.points import scatter
 from statreg.selection.metrics import METRICS, Metric
-from statreg.selection.sample import Sample
 from statreg.selection.scores import HeldOut
 from statreg.tables.frames import label_text
 
@@ -19,22 +27,15 @@ _LABELS = {"aic": "AIC", "bic": "BIC", "p_value": "p-value", "vif": "VIF", "corr
 _LABELS |= {"deviance": "Deviance", **{name: metric.label for name, metric in METRICS.items()}}
 
 
-def plot_held_out(held: HeldOut, sample: Sample, ax: Any) -> Any:
+def plot_held_out(held: HeldOut, bands: pd.DataFrame | None, response: str, ax: Any) -> Any:
+    """Classes are shown by their calibration `bands`."""
     with canvas(ax) as (figure, [axes]):
-        if sample.has_classes:
-            observed, predicted = held.observed, held.predicted
-            if predicted.ndim == 2:
-                observed, predicted = (observed[:, None] == np.arange(predicted.shape[1])).ravel(), predicted.ravel()
-            weights = (
-                np.ones(len(observed)) if held.weights is None else held.weights.repeat(len(observed) // len(held.rows))
-            )
-            bins = np.array_split(np.argsort(predicted), min(10, max(len(predicted) // 10, 2)))
-            x, y = ([np.average(part[rows], weights=weights[rows]) for rows in bins] for part in (predicted, observed))
-            axes.plot(x, y, "o-", color=COLOURS[0])
-            axes.set(xlabel="Held-out probability", ylabel="Observed share")
+        if bands is not None:
+            calibration_dots(axes, bands)
+            axes.set(xlabel="Held-out probability")
         else:
             scatter(axes, held.predicted, held.observed)
-            axes.set(xlabel="Held-out prediction", ylabel=sample.fit.encoder.terms.response.label)
+            axes.set(xlabel="Held-out prediction", ylabel=response)
         middle = float(held.predicted.mean())
         axes.axline((middle, middle), slope=1, color="0.45", linewidth=0.8, linestyle="--")
     return figure

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from statreg.core.arrays import Array, take
 from statreg.core.errors import FitError
@@ -96,14 +97,14 @@ def _one_fold(
             return test, observed, predicted, np.zeros(len(test), dtype=bool)
     training, held = sample.split(folds, i)
     refit = training.refit()
-    return test, held.observed(refit), held.predicted(refit, training), _unseen(refit, held)
+    return test, held.observed(refit), held.predicted(refit, training), unseen_levels(refit, held.frame)
 
 
-def _unseen(refit: Any, held: Sample) -> Array:
+def unseen_levels(refit: Any, frame: pd.DataFrame) -> Array:
     encoder = getattr(refit, "encoder", None)
     if encoder is None or not any(hasattr(coding, "levels") for coding in encoder.codings.values()):
-        return np.zeros(held.rows, dtype=bool)
-    return np.asarray(getattr(refit, "encode", encoder.encode)(held.frame, lenient=True).unseen)
+        return np.zeros(len(frame), dtype=bool)
+    return np.asarray(getattr(refit, "encode", encoder.encode)(frame, lenient=True).unseen)
 
 
 def _leave_one_out(sample: Sample, folds: Folds, n_jobs: Any) -> HeldOut:

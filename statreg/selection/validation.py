@@ -1,21 +1,19 @@
 """Cross-validation and hold-outs."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from statreg.core.errors import DataWarning, counted, warn
+from statreg.core.errors import DataWarning, warn
 from statreg.core.options import proportion, public
 from statreg.io.frames import as_frame, visible_columns
+from statreg.selection.evaluation import Evaluation, unscored_note
 from statreg.selection.folds import Folds, plan_folds
-from statreg.selection.metrics import METRICS, metrics_for, standard_error
+from statreg.selection.metrics import metrics_for
 from statreg.selection.sample import Sample, sample_of
-from statreg.selection.scores import HeldOut, held_out
-from statreg.tables.frames import frame_table
-from statreg.tables.table import Summary, Writable
+from statreg.selection.scores import held_out
 
 
 @public
@@ -44,32 +42,20 @@ def cv(
     made = sample.folds(plan)
     held = held_out(sample, made, n_jobs)
     if lost := int(np.count_nonzero(~held.known)):
-        warn(_unscored(lost), DataWarning)
-    return CrossValidation(sample, made, held.where(held.known), lost)
-
-
-def _unscored(count: int) -> str:
-    return f"The scores leave out {counted(count, 'held-out row')} that the model could not predict."
+        warn(unscored_note(lost), DataWarning)
+    formula = getattr(sample.recipe, "start", sample.fit.spec).formula.strip()
+    facts = (("Formula", formula), ("Folds", made.description))
+    return CrossValidation(sample.fit, held.where(held.known), lost, facts, sample, made)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Writable):
-    """Each metric, such as `rmse` or `auc`, is an attribute, pooled over the rows. `tidy()` adds standard errors."""
+class CrossValidation(Evaluation):
+    """The scores of every fold's held-out rows together, and those rows' predictions."""
 
     _sample: Sample
     _folds: Folds
-    _held: HeldOut
-    _unscored: int
 
-    def __getattr__(self, name: str) -> float:
-        if name not in METRICS:
-            raise AttributeError(f"A cross-validation has no '{name}'")
-        if METRICS[name] not in metrics_for(self._sample.outcome):
-            raise AttributeError(f"'{name}' does not score this response ({self._sample.outcome}). See tidy().")
-        return METRICS[name](self._held.observed, self._held.predicted, self._held.weights)
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *(metric.name for metric in metrics_for(self._sample.outcome))]
+    _title: ClassVar[str] = "Cross-validation"
 
     @property
     def predictions(self) -> pd.Series | pd.DataFrame:
@@ -106,50 +92,6 @@ class CrossValidation(Writable):
         predicted = dict(zip(names, np.atleast_2d(held.predicted.T), strict=True))
         columns = {**self._naming(held.blocks), "observed": observed, **predicted, "unseen": held.unseen}
         return pd.DataFrame(columns, self._sample.index.take(held.rows))
-
-    @cached_property
-    def _pooled(self) -> pd.DataFrame:
-        scores = {metric.name: self._held.score(metric) for metric in metrics_for(self._sample.outcome)}
-        rows = [(name, value, float(standard_error(influences))) for name, (value, influences) in scores.items()]
-        return pd.DataFrame(rows, columns=["metric", "estimate", "std_error"])
-
-    @public
-    def tidy(self) -> pd.DataFrame:
-        """A row for each metric, with a standard error from the spread among folds."""
-        return self._pooled.copy()
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        notes = [_unscored(self._unscored)] if self._unscored else []
-        if unseen := int(self._held.unseen.sum()):
-            notes.append(
-                f"{counted(unseen, 'held-out row')} had a level that the training rows lacked. It was scored as "
-                "their commonest level."
-            )
-        return tuple(notes)
-
-    def as_summary(self) -> Summary:
-        fit, table = self._sample.fit, self._pooled
-        named = table.assign(metric=[METRICS[name].label for name in table["metric"]]).rename(
-            columns={"metric": "Metric"}
-        )
-        facts = (
-            ("Model", fit.title),
-            ("Formula", getattr(self._sample.recipe, "start", fit.spec).formula.strip()),
-            ("Folds", self._folds.description),
-            ("Rows", f"{len(np.unique(self._held.rows)):,} scored"),
-        )
-        return Summary("Cross-validation", facts, (frame_table(named, notes=self.notes),))
-
-    def summary(self) -> Summary:
-        return self.as_summary()
-
-    @public
-    def plot(self, *, ax: Any = None) -> Any:
-        """The response against its held-out predictions or, for classes, their calibration."""
-        from statreg.selection.figures import plot_held_out
-
-        return plot_held_out(self._held, self._sample, ax)
 
 
 @public
