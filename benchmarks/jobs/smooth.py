@@ -45,12 +45,15 @@ def gam_job(name, rows, family="gaussian", right=CURVES):
     formula = f"{response} ~ {right}"
 
     def mgcv(function, options):
-        return R(f"fitted({function}({formula}, {family}, d, {options}))[1:{SHOWN}]", ("mgcv",))
+        # On a surface, rounding the predictors moves bam's fit too far from its own exact one to compare.
+        shown = 0 if "discrete" in options and "te(" in right else SHOWN
+        return R(f"head(fitted({function}({formula}, {family}, d, {options})), {shown})", ("mgcv",))
 
     peers = {
         f"bam(discrete, {threads} threads)": mgcv("bam", f"discrete = TRUE, nthreads = {threads}") for threads in (1, 2)
     }
-    slow = {"bam": mgcv("bam", "method = 'fREML'")}
+    slow = {}
+    (peers if rows <= 20_000 else slow)["bam"] = mgcv("bam", "method = 'fREML'")
     if rows <= 100_000:
         (peers if rows < 1000 else slow)["mgcv::gam"] = mgcv("gam", "method = 'REML'")
         slow |= {"pygam": partial(pygam_search, response)} if right == CURVES else {}

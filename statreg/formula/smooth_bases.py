@@ -4,6 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -91,6 +92,20 @@ def _radial(points: Array, knots: Array) -> Array:
     return squares
 
 
+def _cubed_distances(x: Array) -> Any:
+    """The matrix of |x − x'|³ for ascending x, as an operator that multiplies by running sums."""
+    from scipy.sparse.linalg import LinearOperator
+
+    powers = np.vander(x, 4, increasing=True).T
+    binomial = powers[::-1] * np.array([[1], [-3], [3], [-1]])
+
+    def times(vector: Array) -> Array:
+        sums = np.cumsum(powers * vector.ravel(), axis=1)
+        return np.asarray(np.sum(binomial * (2 * sums - sums[:, -1:]), axis=0))
+
+    return LinearOperator((len(x), len(x)), times, dtype=float)
+
+
 def thin_plate(distinct: Array, centre: Array, k: int) -> tuple[ThinPlate, Array]:
     """The best rank-k approximation to a thin plate spline on these sorted points (Wood 2003), and its penalty."""
     from scipy.sparse.linalg import eigsh
@@ -101,13 +116,14 @@ def thin_plate(distinct: Array, centre: Array, k: int) -> tuple[ThinPlate, Array
     else:
         chosen = np.random.default_rng(0).choice(len(distinct), count, replace=False)
     knots = distinct[chosen] - centre
-    energy, monomials = _radial(knots, knots), _monomials(knots)
+    monomials = _monomials(knots)
     if np.linalg.matrix_rank(monomials / np.abs(monomials).max(axis=0)) < monomials.shape[1]:
         raise FormulaError("the variables lie on a line or plane, so they span no surface. Smooth fewer of them.")
     if count > max(100, 5 * k):
+        energy = _cubed_distances(knots[:, 0]) if knots.shape[1] == 1 else _radial(knots, knots)
         values, vectors = eigsh(energy, k, v0=np.random.default_rng(0).normal(size=count))
     else:
-        values, vectors = linalg.eigh(energy)
+        values, vectors = linalg.eigh(_radial(knots, knots))
     largest = np.argsort(-np.abs(values))[:k]
     values, vectors, free = values[largest], vectors[:, largest], monomials.shape[1]
     allowed = linalg.qr(vectors.T @ monomials)[0][:, free:]
@@ -126,7 +142,8 @@ def thin_plate_curve(distinct: Array, centre: float, k: int) -> Margin:
     unit = (distinct[apart] - low) / span
     basis, penalty = thin_plate(unit[:, None], np.array([(centre - low) / span]), min(k, len(unit)))
     breaks = basis.knots[:, 0] + basis.centre
-    spline = CubicSpline(breaks, basis(breaks[:, None]), bc_type="natural")
+    heights = np.hstack([(_cubed_distances(basis.knots[:, 0]) @ basis.weights), _monomials(basis.knots)])
+    spline = CubicSpline(breaks, heights / basis.sizes, bc_type="natural")
     return Margin(replace(Pieces.from_basis(spline, breaks), breaks=low + span * breaks), penalty, 2)
 
 

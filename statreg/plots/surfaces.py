@@ -1,5 +1,6 @@
 """Surfaces as contours, and rugs that show where the data lies."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,8 +48,7 @@ def contours(
 
 def date_axis(axis: Any) -> None:
     """Label `ax.xaxis` or `ax.yaxis`, drawn in days since 1970, with dates."""
-    from matplotlib import dates
-
+    dates: Any = importlib.import_module("matplotlib.dates")
     locator = dates.AutoDateLocator(minticks=3, maxticks=7)
     axis.set_major_locator(locator)
     axis.set_major_formatter(dates.ConciseDateFormatter(locator))

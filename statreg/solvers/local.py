@@ -11,7 +11,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import FitError, UnsupportedError, counted
 from statreg.solvers.local_errors import LocalOperator
 
-# The smoother's exact trace takes time in the square of the rows. Past this, it moves the errors by under 1e-4.
+# The smoother's exact trace takes time in the square of the rows. Past this many, it hardly moves the errors.
 EXACT_TRACE_ROWS = 5000
 REWEIGHTINGS = 3
 MOST_WORK = 5e9

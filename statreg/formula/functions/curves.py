@@ -10,7 +10,7 @@ from statreg.core.errors import FormulaError
 from statreg.core.options import whole_number
 from statreg.formula.columns import to_datetimes
 from statreg.formula.functions.splines import MAX_BASIS, b_splines, basis_matrix, padded_knots, places, warn_beyond
-from statreg.formula.functions.summaries import observed
+from statreg.formula.learning import extremes
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
 from statreg.formula.values import Dates, Factor, Matrix, Value, code_type, constants, label, number_column
@@ -32,7 +32,7 @@ def cut(
     """R's `cut`: a factor of intervals, missing outside the breaks. Dates' intervals are closed on the left."""
     values, dated = number_column(x), isinstance(x, Dates)
     right = not dated if right is None else right
-    edges = site.learn(lambda: _edges(values, breaks))
+    edges = site.learn(lambda: _edges(values, breaks), merges=True)
     codes = np.searchsorted(edges, values, side="left" if right else "right") - 1
     if include_lowest:
         codes[values == edges[0 if right else -1]] = 0 if right else len(edges) - 2
@@ -59,7 +59,7 @@ def _edges(values: Array, breaks: Value) -> Array:
         if len(np.unique(edges)) < len(edges):
             raise FormulaError("the breaks are not distinct.")
         return edges
-    count, seen = whole_number("The number of intervals", constants(breaks)[0], 2, MAX_BASIS), observed(values)
+    count, seen = whole_number("The number of intervals", constants(breaks)[0], 2, MAX_BASIS), extremes(values)
     if seen.min() == seen.max():
         raise FormulaError("the column is constant.")
     edges = np.linspace(seen.min(), seen.max(), count + 1)
@@ -105,7 +105,8 @@ def piecewise(site: CallSite, x: Value, knots: Value, degree: Value = 1, continu
 def rbf(site: CallSite, x: Value, k: Value = 10, width: Value = None) -> Matrix:
     """Gaussian bumps at `k` evenly spaced centres. `width` is their standard deviation, by default their spacing."""
     values, count = number_column(x), whole_number("k", k, 2, MAX_BASIS)
-    centres = site.learn(lambda: np.linspace(observed(values).min(), observed(values).max(), count))
+    low, high = site.learn(lambda: extremes(values), merges=True)
+    centres = np.linspace(low, high, count)
     if centres[0] == centres[-1]:
         raise FormulaError("the column is constant.")
     spread = centres[1] - centres[0] if width is None else _positive("width", width)
