@@ -71,5 +71,5 @@ def _mundlak(within: PanelFit, random: PanelFit, choice: CovarianceChoice) -> tu
     solution, working = regress(design, rows.response, rows.weights)
     lender = random if within.spec.covariance.is_default else within
     rows = replace(rows, working=working, data=lender.rows("hausman").data)
-    statistic, _, count = trailing_test(lender, rows, solution, rows.design.width, choice)
+    statistic, count, *_ = trailing_test(lender, rows, solution, rows.design.width, choice)
     return statistic * count, count

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, FormulaError, counted, listing, warn
 from statreg.core.options import one_of, public
 from statreg.core.protocols import Fit
@@ -15,15 +16,19 @@ from statreg.core.training import WorkingProblem
 from statreg.formula.model_frame import groupings, term_variables
 from statreg.formula.parser import parse
 from statreg.formula.syntax import Call, Dot, split
-from statreg.formula.terms import Formula, Terms, expand, parse_formula, update_formula
+from statreg.formula.terms import Formula, Term, Terms, expand, parse_formula, update_formula
 from statreg.inference.covariance import classical
 from statreg.io.frames import visible_columns
+from statreg.models.absorbed import absorbed_terms, count_parameters, effect_fields, slope_estimates, without_intercept
 from statreg.models.entry import fit_model
-from statreg.models.iv_fit import IvFit, IvTraining
+from statreg.models.groups import as_factors, learn_grouping
+from statreg.models.iv_fit import AbsorbedIvFit, IvFit, IvTraining
 from statreg.models.parametric import named_estimates
 from statreg.models.spec import ModelSpec, Prepared
+from statreg.solvers.absorb import Absorber
 from statreg.solvers.instruments import FirstStage, first_stage, gmm, liml
-from statreg.solvers.least_squares import least_squares
+from statreg.solvers.least_squares import Solution, least_squares
+from statreg.solvers.within import demean, within_least_squares
 
 
 @public
@@ -41,7 +46,8 @@ def iv(
     """Fit a linear model with instruments, as `AER::ivreg` does.
 
     For an endogenous x, an exogenous w and an instrument z, write "y ~ x + w | z + w", "y ~ w + [x ~ z]" or
-    "y ~ w | x | z". `method` is "2sls", "liml" or "gmm". The other options are those of `lm`.
+    "y ~ w | x | z". With the brackets, factors after a bar are absorbed: "y ~ w + [x ~ z] | firm + year". `method` is
+    "2sls", "liml" or "gmm". The other options are those of `lm`.
     """
     spec = IvSpec(formula=formula, method=method)
     fit: IvFit = fit_model(spec, data, weights=weights, subset=subset, vcov=vcov, cluster=cluster, context=context)
@@ -56,58 +62,58 @@ class IvSpec(ModelSpec):
         one_of("method", self.method, ["2sls", "liml", "gmm"])
 
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> IvFit:
-        terms, listed = _stages(parse_formula(self.formula), visible_columns(data))
-        prepared = self.prepare(data, like, terms=terms, extra=term_variables(listed))
-        design, weights, response = prepared.design, prepared.frame.weights, prepared.numeric_response()
-        target = response if prepared.offset is None else response - prepared.offset
-        stage = _identified_stage(prepared, listed)
-        solution = least_squares(stage.projected, target, weights)
-        if solution.rank < design.width and solution.rank < least_squares(design, target, weights).rank:
-            raise FitError(
-                "The model is not identified: the instruments do not move each of "
-                f"{listing(prepared.encoder.names[j] for j in stage.endogenous)} apart from the other terms."
-            )
-        df = design.rows - solution.rank
+        terms, listed, absorbed = _stages(self, data)
+        prepared = self.prepare(data, like, terms=terms, extra=[*term_variables(listed), *as_factors(absorbed)])
+        weights, response = prepared.frame.weights, prepared.numeric_response()
+        whole = response if prepared.offset is None else response - prepared.offset
+        encoder, names = prepared.frame.encoder(listed), prepared.encoder.names
+        outside = prepared.frame.design(encoder).select(np.flatnonzero(~np.isin(encoder.names, names)))
+        design, target, effects, codes = prepared.design, whole, 0, ()
+        if absorbed:
+            prepared, names = replace(prepared, design=without_intercept(design)), names[1:]
+            factors, codes = zip(*(learn_grouping(prepared.frame, term) for term in absorbed), strict=True)
+            within = within_least_squares(Absorber(codes, weights), prepared.design, whole)
+            design, target, outside = within.columns.design, within.response, demean(within.absorber, outside).design
+            effects = count_parameters(within, factors) - within.slopes.rank
+        stage = first_stage(design, np.flatnonzero(np.isin(names, encoder.names)), outside, weights)
+        solution = _second_stage(stage, design, target, names)
         # The scores are the projected columns times the structural residuals.
-        residuals = target - solution.predict(design)
         working = WorkingProblem(
-            stage.projected, weights, residuals, solution.conditioner, solution.bread, solution.rank, 1.0
-        )
+            stage.projected, weights, target - solution.predict(design), solution.conditioner, solution.bread,
+            solution.rank + effects, 1.0, absorbed=codes,
+        )  # fmt: skip
         extras: dict[str, float] = {}
-        if self.method != "2sls" and stage.excluded > len(stage.endogenous):
+        if self.method != "2sls" and stage.excluded > len(stage.endogenous) > 0:
             if self.method == "liml":
                 working, extras["kappa"] = liml(stage, design, working)
             else:
                 working, extras["hansen_j"] = gmm(stage, design, working, self._clusters(prepared))
             exact = least_squares(design, target - working.residuals, weights)
             solution = replace(solution, coefficients=exact.coefficients)
-        deviance = sum_of_squares(working.residuals, weights)
-        working = replace(working, dispersion=deviance / df if df else np.nan)
-        r_squared = 1 - np.divide(
-            deviance, sum_of_squares(target - design.intercept * np.average(target, weights=weights), weights)
-        )
-        statistics = {
-            "r_squared": float(r_squared),
-            "adj_r_squared": float(1 - (1 - r_squared) * (design.rows - design.intercept) / np.float64(df)),
-            "sigma": working.dispersion**0.5,
-            **({"statistic": 0.0, "p_value": 1.0, "df": solution.rank - design.intercept} if terms.terms else {}),
-            "deviance": deviance,
-            "df_resid": float(df),
-        }
-        rows = prepared.training(response, response - working.residuals)
-        fit = IvFit(
-            spec=self,
-            encoder=prepared.encoder,
-            counts=prepared.frame.counts,
-            statistics=statistics | extras,
-            training=IvTraining(
-                **vars(rows), instruments=stage.instruments, endogenous=stage.endogenous, scores=working
+        statistics = _statistics(working, whole, terms.intercept) | extras
+        working, df = replace(working, dispersion=statistics["sigma"] ** 2), statistics["df_resid"]
+        fields: dict[str, Any] = {
+            "spec": self,
+            "encoder": prepared.encoder,
+            "counts": prepared.frame.counts,
+            "statistics": statistics,
+            "training": IvTraining(
+                **vars(prepared.training(response, response - working.residuals)),
+                columns=design,
+                instruments=stage.instruments,
+                endogenous=stage.endogenous,
+                scores=working,
             ),
-            estimates=named_estimates(prepared.encoder, solution, classical(working), float(df)),
-            method=self.method,
-            endogenous=tuple(prepared.encoder.names[j] for j in stage.endogenous),
-            tests=(),
-        )
+            "method": self.method,
+            "endogenous": tuple(names[j] for j in stage.endogenous),
+            "tests": (),
+        }
+        if absorbed:
+            values = within.absorber.absorb(whole - solution.predict(prepared.design), design.width)[1]
+            estimates = slope_estimates(prepared.encoder, solution.coefficients, working, df)
+            fit: IvFit = AbsorbedIvFit(estimates=estimates, **fields, **effect_fields(factors, within, values))
+        else:
+            fit = IvFit(estimates=named_estimates(prepared.encoder, solution, classical(working), df), **fields)
         # `fit` makes the tests with any other covariance itself.
         return fit.with_tests(stage, self.covariance) if self.covariance.is_default else fit
 
@@ -120,15 +126,16 @@ class IvSpec(ModelSpec):
         return factors[0].codes
 
 
-def _stages(formula: Formula, columns: list[str]) -> tuple[Terms, Terms]:
-    """The regressors and the full list of instruments, from any of the three spellings."""
+def _stages(spec: ModelSpec, data: pd.DataFrame) -> tuple[Terms, Terms, tuple[Term, ...]]:
+    """The regressors, the full list of instruments and any absorbed factors, from any of the three spellings."""
+    formula, columns = parse_formula(spec.formula), visible_columns(data)
     first, *rest = (part.text for part in formula.parts)
     brackets = [node for node in formula.parts[0].walk() if isinstance(node, Call) and node.function == "["]
     pairs = {node.text: sides for node in brackets if node.children and len(sides := split(node.children[0], "~")) == 2}
     if (pairs or len(rest) == 2) and _has_dot(formula):
         named = {name for sides in pairs.values() for side in sides for name in side.names()}
         first = expand(formula, [name for name in columns if name not in named]).right_text
-    if len(pairs) == 1 and not rest:
+    if len(pairs) == 1 and len(rest) < 2:
         [(bracket, sides)] = pairs.items()
         regressors, instruments = (first.replace(bracket, f"({side.text})") for side in sides)
     elif len(rest) == 2 and not pairs:
@@ -143,23 +150,45 @@ def _stages(formula: Formula, columns: list[str]) -> tuple[Terms, Terms]:
     listed = Formula(formula.response, (parse(instruments),))
     if _has_dot(listed):
         listed = parse_formula(update_formula(main, f"~ {instruments}", columns))
-    return expand(main, columns), expand(listed)
+    terms, instrument_terms = expand(main, columns), expand(listed)
+    if pairs and rest:
+        return replace(terms, intercept=True), replace(instrument_terms, intercept=True), absorbed_terms(spec, data)[1]
+    return terms, instrument_terms, ()
 
 
 def _has_dot(formula: Formula) -> bool:
     return any(isinstance(node, Dot) for node in formula.parts[0].walk())
 
 
-def _identified_stage(prepared: Prepared, listed: Terms) -> FirstStage:
-    encoder, names = prepared.frame.encoder(listed), prepared.encoder.names
-    shared = np.isin(names, encoder.names)
-    outside = prepared.frame.design(encoder).select(np.flatnonzero(~np.isin(encoder.names, names)))
-    stage = first_stage(prepared.design, np.flatnonzero(shared), outside, prepared.frame.weights)
-    if not len(stage.endogenous):
+def _second_stage(stage: FirstStage, design: Design, response: Array, names: tuple[str, ...]) -> Solution:
+    endogenous = listing(names[j] for j in stage.endogenous)
+    if not endogenous:
         warn("Every term is among the instruments, so this is ordinary least squares.", FitWarning)
     if stage.excluded < len(stage.endogenous):
         raise FitError(
             f"The model is not identified: it has {counted(stage.excluded, 'instrument')} from outside for "
-            f'{listing(names[j] for j in stage.endogenous)}. After "|", list the exogenous terms again too.'
+            f'{endogenous}. In "y ~ x + w | z + w", the exogenous terms are listed again after the bar.'
         )
-    return stage
+    solution = least_squares(stage.projected, response, stage.weights)
+    if solution.rank < design.width and solution.rank < least_squares(design, response, stage.weights).rank:
+        raise FitError(
+            f"The model is not identified: the instruments do not move each of {endogenous} apart from the other terms."
+        )
+    return solution
+
+
+def _statistics(working: WorkingProblem, response: Array, intercept: bool) -> dict[str, float]:
+    """The test of all terms is left blank, for the covariance to fill."""
+    weights, df = working.weights, np.float64(len(response) - working.parameters)
+    deviance = np.float64(sum_of_squares(working.residuals, weights))
+    unexplained = deviance / sum_of_squares(response - intercept * np.average(response, weights=weights), weights)
+    tested = len(working.bread) - (intercept and not working.absorbed)
+    statistics = {
+        "r_squared": 1 - unexplained,
+        "adj_r_squared": 1 - unexplained * (len(response) - intercept) / df,
+        "sigma": np.sqrt(deviance / df) if df else np.nan,
+        **({"statistic": np.nan, "p_value": np.nan, "df": tested} if tested else {}),
+        "deviance": deviance,
+        "df_resid": df,
+    }
+    return {name: float(value) for name, value in statistics.items()}

@@ -1,5 +1,6 @@
 """A fitted instrumented regression, and its tests of the instruments."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,15 +10,17 @@ import pandas as pd
 from statreg.core.arrays import Array, product, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.distributions import chi_squared_p_value
-from statreg.core.errors import FitWarning, warn
+from statreg.core.errors import FitError, FitWarning, UnsupportedError, warn
 from statreg.core.numbers import format_number, format_p
 from statreg.core.options import public
 from statreg.core.training import Training, WorkingProblem
-from statreg.inference.covariance import CovarianceChoice
+from statreg.inference.covariance import CovarianceChoice, clusters_of
+from statreg.models.absorbed import AbsorbedFit
 from statreg.models.lm import regress, retested
 from statreg.models.parametric import ParametricFit
 from statreg.models.scored import estimates_on, trailing_test
-from statreg.solvers.instruments import FirstStage, first_stage
+from statreg.solvers.absorb import Absorber
+from statreg.solvers.instruments import FirstStage, first_stage, gmm
 from statreg.solvers.least_squares import Solution
 from statreg.tables.table import Facts, Table
 
@@ -39,11 +42,19 @@ class InstrumentTest:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class IvTraining(Training):
-    """`scores` serves covariances only: the usual influence measures and residual tests do not hold."""
+    """`columns` and `instruments` are less any absorbed effects.
 
+    `scores` serves covariances only: the usual influence measures and residual tests do not hold.
+    """
+
+    columns: Design
     instruments: Design
     endogenous: Array
     scores: WorkingProblem
+
+    @property
+    def absorbed_count(self) -> int:
+        return int(self.scores.parameters) - len(self.scores.bread)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -62,9 +73,9 @@ class IvFit(ParametricFit):
 
     @public
     def diagnostics(self) -> pd.DataFrame:
-        """A row for each first stage's F, then Wu-Hausman, then Sargan or, for GMM, Hansen's J.
+        """A row for each first stage's F, then Wu-Hausman, then Sargan or, with robust errors, Hansen's J.
 
-        The first two follow the fit's covariance. The last is NaN when no instrument is to spare.
+        All follow the fit's covariance. The last is NaN when no instrument is to spare.
         """
         table = pd.DataFrame([vars(test) for test in self.tests], columns=list(InstrumentTest.__annotations__))
         return table.set_axis(table["test"].rename(None))
@@ -78,7 +89,7 @@ class IvFit(ParametricFit):
         rows = self.iv_rows("Another covariance")
         exogenous = np.setdiff1d(np.arange(rows.design.width), rows.endogenous)
         outside = rows.instruments.select(np.arange(len(exogenous), rows.instruments.width))
-        return self.with_tests(first_stage(rows.design, exogenous, outside, rows.weights), choice)
+        return self.with_tests(first_stage(rows.columns, exogenous, outside, rows.weights), choice)
 
     def with_tests(self, stage: FirstStage, choice: CovarianceChoice) -> Self:
         """With this covariance, and the tests made by it."""
@@ -97,34 +108,53 @@ class IvFit(ParametricFit):
         return retested(replace(self, estimates=estimates, tests=tests))
 
     def _tests(self, rows: IvTraining, stage: FirstStage, choice: CovarianceChoice) -> tuple[InstrumentTest, ...]:
-        def f_test(name: str, solution: Solution, working: WorkingProblem, first: int) -> InstrumentTest:
-            statistic, p_value, count = trailing_test(self, replace(rows, working=working), solution, first, choice)
-            return InstrumentTest(name, statistic, count, len(rows.response) - solution.rank, p_value)
+        size, weights, residuals = len(rows.response), rows.weights, rows.scores.residuals
 
-        tests, size = [], len(rows.response)
-        for name, solution, error in zip(self.endogenous, stage.solutions, stage.errors, strict=True):
-            variance = np.divide(sum_of_squares(error, rows.weights), size - solution.rank)
+        def f_test(name: str, design: Design, solution: Solution, errors: Array, first: int) -> InstrumentTest:
+            count = solution.rank + rows.absorbed_count
+            variance = np.divide(sum_of_squares(errors, weights), size - count)
             working = WorkingProblem(
-                stage.instruments, rows.weights, error, solution.conditioner, solution.bread, solution.rank, variance
-            )
-            label = "Weak instruments" if len(self.endogenous) == 1 else f"Weak instruments ({name})"
-            tests.append(f_test(label, solution, working, stage.included))
-        self._warn_if_weak(min(test.statistic for test in tests), stage)
-        residuals, controlled = rows.scores.residuals, rows.design.join(Design.from_columns(stage.errors, size))
-        tests.append(f_test("Wu-Hausman", *regress(controlled, residuals, rows.weights), rows.design.width))
-        spare = stage.solutions[0].rank - rows.scores.parameters
-        statistic = self.statistics.get("hansen_j", np.nan)
-        if spare and self.method != "gmm":
-            left = regress(stage.instruments, residuals, rows.weights)[1].residuals
-            statistic = size * (1 - sum_of_squares(left, rows.weights) / sum_of_squares(residuals, rows.weights))
-        name, p_value = "Hansen's J" if self.method == "gmm" else "Sargan", float(chi_squared_p_value(statistic, spare))
-        return (*tests, InstrumentTest(name, statistic, spare, np.nan, p_value))
+                design, weights, errors, solution.conditioner, solution.bread, count, variance,
+                absorbed=rows.scores.absorbed,
+            )  # fmt: skip
+            return InstrumentTest(name, *trailing_test(self, replace(rows, working=working), solution, first, choice))
 
-    def _warn_if_weak(self, least: float, stage: FirstStage) -> None:
+        labels = [
+            f"Weak instruments ({name})" if self.endogenous[1:] else "Weak instruments" for name in self.endogenous
+        ]
+        tests = [
+            f_test(label, stage.instruments, solution, errors, stage.included)
+            for label, solution, errors in zip(labels, stage.solutions, stage.errors, strict=True)
+        ]
+        self._warn_if_weak(min(test.statistic for test in tests), stage, rows.absorbed_count)
+        controlled = rows.columns.join(Design.from_columns(stage.errors, size))
+        solution, working = regress(controlled, residuals, weights)
+        tests.append(f_test("Wu-Hausman", controlled, solution, working.residuals, rows.columns.width))
+        spare = stage.solutions[0].rank - len(rows.scores.bread)
+        name, statistic = self._overidentification(rows, stage, choice) if spare else ("Sargan", np.nan)
+        return (*tests, InstrumentTest(name, statistic, spare, np.nan, float(chi_squared_p_value(statistic, spare))))
+
+    def _overidentification(self, rows: IvTraining, stage: FirstStage, choice: CovarianceChoice) -> tuple[str, float]:
+        """Sargan's test needs classical errors. Hansen's J allows for unequal variances and one clustering."""
+        if self.method == "gmm":
+            return "Hansen's J", self.statistics["hansen_j"]
+        if choice.is_default:
+            residuals, weights = rows.scores.residuals, rows.weights
+            left = regress(stage.instruments, residuals, weights)[1].residuals
+            # Each absorbed effect uses up a row. Counting them would make the test reject too often.
+            free = len(left) - rows.absorbed_count
+            return "Sargan", free * (1 - sum_of_squares(left, weights) / sum_of_squares(residuals, weights))
+        clusters = [] if choice.cluster is None else list(clusters_of(self, choice.cluster).values())
+        if choice.kind != "HAC" and len(clusters) < 2:
+            with suppress(FitError):
+                return "Hansen's J", gmm(stage, rows.columns, rows.scores, clusters[0].codes if clusters else None)[1]
+        return "Hansen's J (not defined for these errors)", np.nan
+
+    def _warn_if_weak(self, least: float, stage: FirstStage, absorbed: int) -> None:
         name = "first-stage F"
         # Each column can have a strong first stage while the instruments fail to tell the columns apart.
         if len(self.endogenous) > 1 and not np.isnan(self.estimates.values[stage.endogenous]).any():
-            name, least = min((name, least), ("Cragg-Donald F", stage.cragg_donald()), key=lambda pair: pair[1])
+            name, least = min((name, least), ("Cragg-Donald F", stage.cragg_donald(absorbed)), key=lambda pair: pair[1])
         if least < WEAK_BELOW:
             warn(
                 f"The instruments are weak: the {name} is {format_number(least, 3)}, below {WEAK_BELOW:g}. The "
@@ -157,9 +187,18 @@ class IvFit(ParametricFit):
         return iv_results(self)
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class AbsorbedIvFit(AbsorbedFit, IvFit):
+    @public
+    def to_linearmodels(self) -> Any:
+        """Not available: linearmodels' instrumented models absorb no effects."""
+        raise UnsupportedError("linearmodels absorbs no effects here. Put factor(...) among the terms and export that.")
+
+
 def _leverage(rows: IvTraining) -> Array:
     """How far each row's fitted value follows its own response."""
     scores = rows.scores
-    columns = scores.conditioner.apply(rows.design)
+    columns = scores.conditioner.apply(rows.columns)
     parts = [(columns.dense(span) @ scores.bread * scores.conditioned.dense(span)).sum(1) for span in columns.chunks()]
-    return np.asarray(product(np.concatenate(parts), rows.weights))
+    own = np.asarray(product(np.concatenate(parts), rows.weights))
+    return own + Absorber(scores.absorbed, rows.weights).leverage() if scores.absorbed else own

@@ -22,8 +22,8 @@ def estimates_on(fit: ParametricFit, training: Training, choice: CovarianceChoic
 
 def trailing_test(
     fit: ParametricFit, training: Training, solution: Solution, first: int, choice: CovarianceChoice
-) -> tuple[float, float, int]:
-    """F, its p-value and the count tested, for the columns from `first` on in an auxiliary regression.
+) -> tuple[float, int, float, float]:
+    """F, its two degrees of freedom and its p-value, for the columns from `first` on in an auxiliary regression.
 
     `training.working` is that regression's, and `fit` lends its columns for any clusters.
     """
@@ -38,7 +38,7 @@ def trailing_test(
     with recording(quiet=True):
         estimates = estimates_with(replace(fit, estimates=plain, training=training), choice)
     statistic, p_value = columns_test(estimates, np.arange(first, len(names)))
-    return statistic, p_value, int(np.count_nonzero(solution.kept >= first))
+    return statistic, int(np.count_nonzero(solution.kept >= first)), float(np.min(estimates.df)), p_value
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -33,11 +33,11 @@ class FirstStage:
         """The instruments from outside that are not aliased."""
         return int(np.count_nonzero(self.solutions[0].kept >= self.included)) if self.solutions else 0
 
-    def cragg_donald(self) -> float:
+    def cragg_donald(self, absorbed: int) -> float:
         """The first-stage F of the combination of endogenous columns that the instruments move least."""
         moved = np.array([solution.effects[-self.excluded :] for solution in self.solutions])
         noise = gram(Design.from_columns(self.errors, self.instruments.rows), self.weights)
-        df = self.instruments.rows - self.solutions[0].rank
+        df = self.instruments.rows - self.solutions[0].rank - absorbed
         return float(df / self.excluded / linalg.eigvalsh(noise, moved @ moved.T)[-1])
 
 

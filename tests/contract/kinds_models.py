@@ -11,6 +11,7 @@ KINDS = {
     "panel-pooling": lambda d: sr.panel("y ~ x + g", d, index=INDEX, model="pooling", cluster="unit"),
     "panel-fama-macbeth": lambda d: sr.panel("y ~ x + z", d, index=INDEX, model="fama_macbeth"),
     "iv": lambda d: sr.iv("y ~ x + g | instrument + g", d),
+    "iv-absorbed": lambda d: sr.iv("y ~ g + [x ~ instrument + w] | unit", d, cluster="unit"),
     "iv-gmm": lambda d: sr.iv("y ~ g + [x ~ instrument + w]", d, method="gmm", weights="weight"),
     "rlm": lambda d: sr.rlm("y ~ x + g + poly(z, 2)", d),
     "rlm-ransac": lambda d: sr.rlm("y ~ x", d, method="ransac"),

@@ -9,13 +9,15 @@ cases <- list(
   list(formula = "y ~ x + kind | industry^year", cluster = "firm"),
   list(formula = "y ~ x + w | firm + year + kind", cluster = "industry"),
   list(formula = "y ~ x + w | firm + year", vcov = "HC1"),
+  list(formula = "y ~ [x ~ z1 + z2] + w | firm + year", cluster = "firm"),
   list(formula = "count ~ x + w | firm + year", family = "poisson", cluster = "firm"),
   list(formula = "count ~ x + w | firm + year", family = "poisson", cluster = "industry + year", weights = "wt"),
   list(formula = "count ~ x + w | firm + year", family = "poisson", vcov = "HC1")
 )
 for (i in seq_along(cases)) {
   case <- cases[[i]]
-  arguments <- list(as.formula(case$formula), d, weights = if (!is.null(case$weights)) d[[case$weights]],
+  spelt <- sub("\\[(.*)\\] \\+ (.*)", "\\2 | \\1", case$formula)  # fixest puts instruments last
+  arguments <- list(as.formula(spelt), d, weights = if (!is.null(case$weights)) d[[case$weights]],
                     vcov = if (is.null(case$cluster)) "hetero" else as.formula(paste("~", case$cluster)),
                     fixef.rm = "infinite_coef", fixef.tol = 1e-11, notes = FALSE)
   fit <- if (is.null(case$family)) do.call(feols, arguments) else

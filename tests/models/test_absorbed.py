@@ -18,7 +18,8 @@ FIXEST = json.loads(Path(__file__).with_name("fixest.json").read_text())["cases"
 
 @pytest.mark.parametrize("case", FIXEST, ids=lambda case: " ".join(case["call"].values()))
 def test_robust_errors_are_fixests(case):
-    fit = (sr.glm if "family" in case["call"] else sr.lm)(data=r_data("firms"), **case["call"])
+    model = sr.glm if "family" in case["call"] else sr.iv if "[" in case["call"]["formula"] else sr.lm
+    fit = model(data=r_data("firms"), **case["call"])
     assert fit.nobs == case["nobs"]
     for name in ("estimate", "std_error", "p_value"):
         assert_allclose(fit.tidy()[name], case[name], rtol=1e-5 if name == "p_value" else 1e-6)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import statreg as sr
 from tests.conformance.suite import r_data
@@ -110,6 +111,24 @@ def test_clusters_may_be_given_later_as_an_array(model):
     d = r_data("firms")
     later = sr.panel("y ~ x", d, index=INDEX, model=model).with_vcov(cluster=d.industry)
     assert_allclose(later.vcov, sr.panel("y ~ x", d, index=INDEX, model=model, cluster="industry").vcov)
+
+
+@pytest.mark.parametrize("options", [{"vcov": "HC1"}, {"cluster": "firm"}])
+def test_robust_errors_bring_hansens_test(options):
+    d, formula = r_data("firms"), "y ~ w + [x ~ z1 + z2]"
+    tests = sr.iv(formula, d, **options).diagnostics()
+    assert_allclose(
+        tests.statistic["Hansen's J"], sr.iv(formula, d, method="gmm", **options).to_linearmodels().j_stat.stat
+    )
+    weak = tests.loc["Weak instruments"]
+    assert_allclose(weak.p_value, stats.f.sf(weak.statistic, weak.df, weak.df_denominator))
+
+
+def test_absorbed_instruments_are_those_with_indicators():
+    d = r_data("firms")
+    absorbed, plain = (sr.iv(f"y ~ [x ~ z1 + z2] {end}", d, method="liml") for end in ("| firm", "+ factor(firm)"))
+    assert_allclose(absorbed.tidy().iloc[0, 1:].astype(float), plain.tidy().iloc[1, 1:].astype(float))
+    assert_allclose(absorbed.glance()[["r_squared", "sigma"]], plain.glance()[["r_squared", "sigma"]])
 
 
 def test_instruments_that_cannot_tell_two_terms_apart_are_weak():
