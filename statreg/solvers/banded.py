@@ -101,7 +101,8 @@ def _parts(design: Design) -> list[_Part]:
     rows, plain, parts = min(design.rows, CHUNK_ROWS), [], []
     for block in design.blocks:
         part = _Part((block,), block.cells)
-        worth_cells = len(block.columns) > NARROW_FACTOR if block.by_cell else part.depth > 1 and part.size < rows
+        few_cells = part.depth > 1 and block.cells * max(part.depth, 16) < rows
+        worth_cells = len(block.columns) > NARROW_FACTOR if block.by_cell else few_cells
         if worth_cells and design.rows * design.width > SMALL_DESIGN:
             parts.append(part)
         else:
