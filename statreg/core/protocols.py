@@ -108,8 +108,27 @@ class Parametric(Fit, Protocol):
     def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame: ...
 
 
+def is_fit(value: Any) -> bool:
+    return not isinstance(value, pd.DataFrame | pd.Series) and hasattr(value, "predict_values")
+
+
+def is_parametric(fit: Any) -> bool:
+    """Whether the fit has `Estimates`, and so is a `Parametric`."""
+    return hasattr(fit, "estimates")
+
+
+def is_search_result(value: Any) -> bool:
+    """Whether this is what a selection or a tuning returns, which holds the chosen model as `fit`."""
+    return is_fit(getattr(value, "fit", None))
+
+
+def fit_within(value: Any) -> Any:
+    """A search result's fit. Any other value is left as it is."""
+    return value.fit if is_search_result(value) else value
+
+
 def require_fit(fit: Any, tool: str) -> Fit:
-    if not hasattr(fit, "predict_values"):
+    if not is_fit(fit):
         raise OptionError(f"{tool} takes a fitted model, such as sr.lm(...) returns, not a {type(fit).__name__}.")
     checked: Fit = fit
     return checked
@@ -127,7 +146,7 @@ def require_parametric(
                 FitWarning,
             )
         fit = getattr(fit, "chosen", fit)
-    if not hasattr(require_fit(fit, tool), "estimates"):
+    if not is_parametric(require_fit(fit, tool)):
         raise UnsupportedError(
             f"{tool} needs coefficients with a covariance; this model ({fit.title}) has none. {instead}"
         )

@@ -10,8 +10,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import FitWarning, UnsupportedError, listing, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import public
-from statreg.core.protocols import Parametric, require_parametric
-from statreg.diagnostics.residuals import is_search_result
+from statreg.core.protocols import Parametric, fit_within, is_parametric, require_parametric
 
 
 @public
@@ -78,7 +77,7 @@ def condition_number(fit: Any, *, center: bool = False) -> float:
 
 def _parametric(fit: Any, tool: str) -> Parametric:
     instead = "Fit the same formula with sr.lm, or look at sr.correlate(data)."
-    return require_parametric(fit.fit if is_search_result(fit) else fit, tool, instead, tests=False)
+    return require_parametric(fit_within(fit), tool, instead, tests=False)
 
 
 def _design_covariance(fit: Parametric) -> Covariance:
@@ -92,4 +91,4 @@ def _design_covariance(fit: Parametric) -> Covariance:
 
 
 def has_robust_errors(fit: Any) -> bool:
-    return hasattr(fit, "estimates") and fit.estimates.covariance.model is not None
+    return is_parametric(fit) and fit.estimates.covariance.model is not None

@@ -13,8 +13,9 @@ from statreg.core.arrays import Array
 from statreg.core.distributions import chi_squared_p_value
 from statreg.core.errors import DataError, OptionError
 from statreg.core.options import one_of, public
+from statreg.core.protocols import is_fit, is_search_result
 from statreg.core.results import TestResult
-from statreg.diagnostics.residuals import is_search_result, residuals_to_test
+from statreg.diagnostics.residuals import residuals_to_test
 
 MOST_SHAPIRO_ROWS = 5000
 
@@ -27,7 +28,7 @@ def normality(fit: Any, method: str | None = None) -> TestResult:
     where its p-value ends, and Anderson-Darling beyond. A weighted fit's residuals are scaled to equal variance.
     """
     one_of("method", method, [None, *_METHODS])
-    if hasattr(fit, "predict_values") or is_search_result(fit):
+    if is_fit(fit) or is_search_result(fit):
         instead = 'It assumes no normal errors; fit.plot("qq") shows how its residuals are distributed.'
         return normality_test(residuals_to_test(fit, "normality()", "normality", instead=instead).pearson, method)
     try:

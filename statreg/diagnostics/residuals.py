@@ -9,7 +9,7 @@ from scipy import special
 
 from statreg.core.arrays import Array, Rows, sum_of_squares
 from statreg.core.errors import FitError, UnsupportedError
-from statreg.core.protocols import Fit, require_fit
+from statreg.core.protocols import Fit, fit_within, require_fit
 from statreg.core.training import Training, WorkingProblem
 
 KNOWN_DISPERSION = ("binomial", "poisson", "negative_binomial")
@@ -158,14 +158,9 @@ class Residuals:
         return np.asarray(special.ndtri(np.clip(bounds[0] + share * (bounds[1] - bounds[0]), 1e-16, 1 - 1e-16)))
 
 
-def is_search_result(value: Any) -> bool:
-    """Whether this is what a selection or a tuning returns, which holds the chosen model as `fit`."""
-    return hasattr(getattr(value, "fit", None), "predict_values")
-
-
 def plain_fits(fit: Any, tool: str) -> list[Fit]:
     """The fits that have residuals of their own: a selection's chosen one, or one for each imputation."""
-    fit = fit.fit if is_search_result(fit) else fit
+    fit = fit_within(fit)
     fit = require_fit(getattr(fit, "chosen", fit), tool)
     return list(getattr(fit, "fits", [fit]))
 

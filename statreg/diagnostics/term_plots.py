@@ -8,7 +8,7 @@ import numpy as np
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, UnsupportedError, did_you_mean, listing
 from statreg.core.options import proportion
-from statreg.core.protocols import require_parametric, require_scored
+from statreg.core.protocols import is_parametric, require_parametric, require_scored
 from statreg.diagnostics.residual_plots import Panels, largest, trend
 from statreg.diagnostics.residuals import Residuals, plain_fits, residuals_to_test, sample_rows
 from statreg.formula.coding import FactorCoding
@@ -35,7 +35,7 @@ def coefficients(
     ax: Any = None,
 ) -> Any:
     """Estimates with their limits. `per_sd` shows a numeric column's effect for one standard deviation of it."""
-    if hasattr(fit, "estimates"):
+    if is_parametric(fit):
         table = fit.tidy(proportion("level", level)).reset_index(drop=True)
     elif hasattr(fit, "coef") and np.ndim(fit.coef) == 1:
         table = fit.coef.rename("estimate").rename_axis("term").reset_index()
@@ -152,9 +152,7 @@ def _curve_panel(ax: Any, x: Array, y: Array, share: Array, *, generalised: bool
 
 
 def _term_columns(fit: Any) -> Mapping[str, Sequence[int]]:
-    columns: Mapping[str, Sequence[int]] = (
-        fit.estimates.terms if hasattr(fit, "estimates") else fit.encoder.term_columns
-    )
+    columns: Mapping[str, Sequence[int]] = fit.estimates.terms if is_parametric(fit) else fit.encoder.term_columns
     return columns
 
 

@@ -14,7 +14,7 @@ from statreg.core.design import Design
 from statreg.core.errors import DataWarning, FitWarning, UnsupportedError, recording, warn
 from statreg.core.jobs import run_jobs
 from statreg.core.options import public
-from statreg.core.protocols import Link
+from statreg.core.protocols import Link, is_parametric
 from statreg.core.training import Training
 from statreg.formula.encoder import NewRows
 from statreg.inference.covariance import CovarianceChoice
@@ -53,7 +53,7 @@ def pool_fits(
     kind: Any = PooledFit
     parametric = {}
     with recording() as own_notes:
-        if hasattr(first, "estimates"):
+        if is_parametric(first):
             # As in R, a model that tests against the normal distribution pools with its residual df.
             estimates = pool_estimates([fit.estimates for fit in fits], statistics.get("df_resid"))
             kind, parametric = PooledParametricFit, {"estimates": estimates}

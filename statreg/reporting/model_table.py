@@ -13,7 +13,7 @@ import pandas as pd
 from statreg.core.errors import OptionError, UnsupportedError, did_you_mean, listing
 from statreg.core.numbers import digits_to_resolve, format_p
 from statreg.core.options import one_of, proportion, public, whole_number
-from statreg.core.protocols import require_fit
+from statreg.core.protocols import is_fit, is_parametric, require_fit
 from statreg.reporting.sentences import exponentiated_name
 from statreg.tables.frames import frame_table, rounded
 from statreg.tables.table import Summary, Table
@@ -55,7 +55,7 @@ def table(
     digits = None if digits is None else whole_number("digits", digits, 0, 15)
     if not isinstance(rename := rename or {}, Mapping):
         raise OptionError('rename must be a dict, such as {"wt": "Weight"}.')
-    if not isinstance(fits, Mapping | list | tuple) and not hasattr(fits, "predict_values"):
+    if not isinstance(fits, Mapping | list | tuple) and not is_fit(fits):
         if keep or drop or stars or exponentiate or statistics or show != "auto" or level != 0.95:
             raise OptionError("A result or a data frame takes only rename, digits, title and notes.")
         return _result_table(fits, rename, digits, str(title), notes)
@@ -278,7 +278,7 @@ def _add_facts(grid: _Grid, models: list[_Model], statistics: Sequence[str] | No
     absorbed = [getattr(fit, "absorbed", ()) for fit in firsts]
     for term in dict.fromkeys(term for own in absorbed for term in own):
         grid.add_fact(f"{rename.get(term, term)} effects", ["Yes" if term in own else "No" for own in absorbed])
-    covariances = [fit.estimates.covariance.label if hasattr(fit, "estimates") else "" for fit in fits]
+    covariances = [fit.estimates.covariance.label if is_parametric(fit) else "" for fit in fits]
     add("Std. errors", covariances, unless="")
     glances = [fit.glance().dropna().to_dict() for fit in fits]
     known = list(dict.fromkeys(name for glance in glances for name in glance))

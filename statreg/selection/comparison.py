@@ -11,6 +11,7 @@ import pandas as pd
 from statreg.core.errors import DataError, OptionError, counted
 from statreg.core.jobs import run_jobs
 from statreg.core.options import proportion, public
+from statreg.core.protocols import fit_within
 from statreg.selection.folds import Folds
 from statreg.selection.metrics import Metric, choose_metric, standard_error
 from statreg.selection.sample import Sample, sample_of
@@ -86,7 +87,7 @@ def _by_name(fits: tuple[Any, ...]) -> Mapping[str, Any]:
         raise OptionError("compare() needs at least two fits. For one, use sr.cv.")
     if isinstance(given, Mapping):
         return {str(name): fit for name, fit in given.items()}
-    models = [fit if hasattr(fit, "predict_values") else getattr(fit, "fit", fit) for fit in given]
+    models = [fit_within(fit) for fit in given]
     marks = [" (searched)" if hasattr(fit, "search") else "" for fit in models]
     titles, formulas = (
         [f"{getattr(fit, name, '')}{mark}" for fit, mark in zip(models, marks, strict=True)]

@@ -11,7 +11,7 @@ from statreg.core.arrays import Array, product
 from statreg.core.errors import DataError, DataWarning, OptionError, UnsupportedError, counted, warn
 from statreg.core.options import public, whole_number
 from statreg.core.proportions import calibration_bands
-from statreg.core.protocols import require_fit
+from statreg.core.protocols import is_fit, require_fit
 from statreg.formula.model_frame import checked_weights
 from statreg.formula.parser import parse
 from statreg.formula.values import Matrix
@@ -30,7 +30,7 @@ def evaluate(fit: Any, new: Any, *, groups: Any = None) -> "Evaluation":
     Standard errors treat `groups` as independent: by default the fit's clusters, panel units or random effects, and
     otherwise, or with False, the rows.
     """
-    fit = require_fit(fit if hasattr(fit, "predict_values") else getattr(fit, "fit", fit), "evaluate()")
+    fit = require_fit(fit if is_fit(fit) else getattr(fit, "fit", fit), "evaluate()")
     frame = as_frame(new, fit.encoder.memory.columns)
     observed, predicted = fit.observed_values(frame), fit.predict_values(frame, lenient=True)
     if fit.outcome == "binary" and ((observed < 0) | (observed > 1)).any():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from statreg.core.errors import listing, recording
 from statreg.core.options import public
+from statreg.core.protocols import is_parametric
 from statreg.selection.candidates import Candidates
 from statreg.selection.sample import Sample, spelt_out
 from statreg.selection.search import Choice, TermSearch
@@ -19,7 +20,7 @@ from statreg.tables.table import Summary, Writable
 def select(sample: Sample, search: TermSearch, n_jobs: Any = 1) -> "Selection":
     chosen, choice, candidates = search.run(sample, n_jobs)
     start = spelt_out(sample.fit.spec, sample.fit)
-    if search.reads_response and hasattr(chosen, "estimates"):
+    if search.reads_response and is_parametric(chosen):
         return Selection(SelectedFit(chosen, start, search, None, n_jobs), choice, candidates)
     return Selection(SearchedFit(chosen, start, search), choice, candidates)
 
@@ -58,7 +59,7 @@ class Selection(Writable):
     @public
     def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
         """The chosen model's coefficients, with p-values that allow for the search. For a learner, its terms."""
-        if hasattr(self.fit, "estimates"):
+        if is_parametric(self.fit):
             return self.fit.tidy(level, exponentiate)
         return self.fit.tidy() if hasattr(self.fit, "tidy") else pd.DataFrame({"term": self.terms})
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from statreg.core.arrays import Array, take
 from statreg.core.errors import DataError, UnsupportedError, recording
-from statreg.core.protocols import require_fit
+from statreg.core.protocols import fit_within, require_fit
 from statreg.formula.parser import parse
 from statreg.formula.scope import Memory
 from statreg.formula.syntax import Call, Node, quote
@@ -120,7 +120,7 @@ class Sample:
 
 def sample_of(fit: Any, tool: str) -> Sample:
     """From a fit, or from a search's result, whose recipe then repeats the search."""
-    fit = require_fit(fit if hasattr(fit, "predict_values") else getattr(fit, "fit", fit), tool)
+    fit = require_fit(fit_within(fit), tool)
     training = fit.rows(tool)
     recipe, data, used = fit.resampling() if hasattr(fit, "resampling") else (fit.spec, training.data, training.used)
     positions = np.arange(len(data)) if used is None else used

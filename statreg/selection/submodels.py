@@ -16,6 +16,7 @@ from statreg.core.arrays import Array
 from statreg.core.distributions import f_p_value
 from statreg.core.errors import StatregError, UnsupportedError
 from statreg.core.estimates import Estimates
+from statreg.core.protocols import is_parametric
 from statreg.inference.wald import columns_test
 from statreg.selection.candidates import Active, Candidates, reads_response
 from statreg.selection.folds import Folds
@@ -225,7 +226,7 @@ class RefittedSubmodels(Submodels):
         try:
             refit = self.sample.refit(self._spec(active))
         except StatregError:
-            if active or hasattr(self.sample.fit, "estimates"):
+            if active or is_parametric(self.sample.fit):
                 raise
             # A learner needs a predictor, so the mean stands in for it.
             return Submodel(active, math.nan, math.nan, math.nan, None)
@@ -315,7 +316,7 @@ class RefittedSubmodels(Submodels):
         if hasattr(refit, "term_importance"):
             importance = refit.term_importance()
             return {term: -float(importance[labels[term]]) for term in terms}
-        if not hasattr(refit, "estimates"):
+        if not is_parametric(refit):
             raise UnsupportedError(
                 f'This model ({refit.title}) cannot rank its terms. Use sr.step(fit, criterion="cv").'
             )

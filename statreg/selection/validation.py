@@ -8,6 +8,7 @@ import pandas as pd
 
 from statreg.core.errors import DataWarning, warn
 from statreg.core.options import proportion, public
+from statreg.core.protocols import is_fit
 from statreg.io.frames import as_frame, visible_columns
 from statreg.selection.evaluation import Evaluation, unscored_note
 from statreg.selection.folds import Folds, plan_folds
@@ -112,7 +113,7 @@ def split(
     """
     share = proportion("test", test)
     options = {"groups": groups, "time": time, "stratify": stratify, "horizon": horizon, "gap": gap, "seed": seed}
-    if hasattr(type(data), "predict_values"):
+    if is_fit(data):
         plan, sample = sample_of(data, "split()").planned(**options)
         frame, made = data.rows("split()").data.take(sample.used), sample.hold_out(plan, share)
         frame = frame[visible_columns(frame)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from statreg.core.arrays import take
 from statreg.core.errors import listing
+from statreg.core.protocols import is_parametric
 from statreg.diagnostics.auxiliary import constant
 from statreg.diagnostics.checks.evidence import Evidence, Finding, graded, passed, problem, skipped
 from statreg.diagnostics.collinearity import inflation
@@ -18,7 +19,7 @@ LEAST_EVENTS = 3.0
 
 def check_collinearity(evidence: Evidence) -> Finding:
     fit: Any = evidence.fit
-    if not hasattr(fit, "estimates"):
+    if not is_parametric(fit):
         return skipped("it has no standard errors to inflate")
     groups = _main_effects(evidence)
     if len(groups) < 2:

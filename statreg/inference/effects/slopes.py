@@ -12,6 +12,7 @@ import pandas as pd
 from statreg.core.arrays import Array, Rows
 from statreg.core.errors import DataError, OptionError, did_you_mean, listing
 from statreg.core.options import proportion, public
+from statreg.core.protocols import is_parametric
 from statreg.formula.columns import factor_from_series, from_series
 from statreg.formula.values import as_numbers, label
 from statreg.inference.effects.derivative import FIRST_STEP, WIDE_STEP, refine
@@ -313,4 +314,4 @@ class _Averager:
         if changed(target.least_step) > 0.01:
             return False
         # A model with coefficients may be a hinge that few rows have passed, whose slope is exact as it is.
-        return changed(WIDE_STEP * target.spread) > (0.2 if hasattr(self.model.fit, "estimates") else 0)
+        return changed(WIDE_STEP * target.spread) > (0.2 if is_parametric(self.model.fit) else 0)

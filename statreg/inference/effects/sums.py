@@ -13,7 +13,7 @@ from statreg.core.design import Block, Design, chunk_rows
 from statreg.core.errors import OptionError, UnsupportedError, recording
 from statreg.core.options import one_of
 from statreg.core.parallel import spans
-from statreg.core.protocols import IdentityLink, Link, require_fit, require_parametric
+from statreg.core.protocols import IdentityLink, Link, is_parametric, require_fit, require_parametric
 from statreg.formula.encoder import NewRows
 from statreg.solvers.crossprod import transposed_times
 
@@ -117,12 +117,12 @@ def effects_fit(fit: Any, tool: str) -> Any:
     chosen = getattr(require_fit(fit, tool), "chosen", fit)
     if hasattr(chosen, "taus"):
         raise UnsupportedError(f"{tool} takes one quantile at a time, such as fit[{chosen.taus[0]:g}].")
-    return require_parametric(fit, tool) if hasattr(chosen, "estimates") else chosen
+    return require_parametric(fit, tool) if is_parametric(chosen) else chosen
 
 
 def is_linear(fit: Any) -> bool:
     """Whether predictions are a link of design × coefficients."""
-    return hasattr(fit, "estimates") and fit.outcome != "categories"
+    return is_parametric(fit) and fit.outcome != "categories"
 
 
 def is_differenced(fit: Any) -> bool:
@@ -141,7 +141,7 @@ def link_for(fit: Any, scale: str, *, mean: bool = True) -> Link:
 
 
 def refuse_too_many(fit: Any, count: int) -> None:
-    most = min(MOST_GRADIENTS // max(len(fit.estimates.names), 1), 10**6) if hasattr(fit, "estimates") else 10**6
+    most = min(MOST_GRADIENTS // max(len(fit.estimates.names), 1), 10**6) if is_parametric(fit) else 10**6
     if count > most:
         raise OptionError(f"That asks for {count:,} estimates; the limit is {most:,}. Choose fewer levels with at=.")
 
@@ -160,7 +160,7 @@ class Model:
     def predict(self, frame: pd.DataFrame, *, lenient: bool = False) -> Predicted:
         fit = self.fit
         with recording(quiet=True):
-            if not hasattr(fit, "estimates"):
+            if not is_parametric(fit):
                 return Predicted(np.asarray(fit.predict_values(frame), dtype=float))
             # A model of first differences predicts changes, but its coefficients are those of the levels.
             rows = (fit.encoder if is_differenced(fit) else fit).encode(frame, lenient=lenient)

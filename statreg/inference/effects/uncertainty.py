@@ -10,6 +10,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import StatregError, UnsupportedError
 from statreg.core.estimates import Estimates
 from statreg.core.options import whole_number
+from statreg.core.protocols import is_parametric
 from statreg.inference.effects.sums import Sums
 from statreg.inference.pooling import pool_values
 
@@ -108,7 +109,7 @@ def _estimates(fits: Any) -> tuple[Estimates, ...]:
         if np.any(getattr(fit, "null_slopes", 0))
         else fit.estimates
         for fit in fits
-        if hasattr(fit, "estimates")
+        if is_parametric(fit)
     )
 
 

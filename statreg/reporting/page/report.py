@@ -11,8 +11,7 @@ from markupsafe import Markup
 from statreg.core.errors import OptionError, recording
 from statreg.core.files import as_path, write_text
 from statreg.core.options import proportion, public
-from statreg.core.protocols import require_fit
-from statreg.diagnostics.residuals import is_search_result
+from statreg.core.protocols import fit_within, is_search_result, require_fit
 from statreg.reporting.page.sections import sections, summary_of
 from statreg.tables.html import table_html
 
@@ -29,7 +28,7 @@ def report(fit: Any, path: str | os.PathLike[str], *, title: str | None = None, 
         raise OptionError(f"The report is a web page, so its name must end in .html, which '{target.name}' does not.")
     level = proportion("level", level)
     selection = fit if is_search_result(fit) else None
-    fit = require_fit(fit if selection is None else selection.fit, "report()")
+    fit = require_fit(fit_within(fit), "report()")
     with recording(quiet=True):
         summary, parts = summary_of(fit, level), sections(fit, selection, level)
     formula = " ".join(fit.spec.formula.split())

@@ -11,6 +11,7 @@ import pandas as pd
 
 from statreg.core.errors import StatregError, counted, listing, recording
 from statreg.core.numbers import digits_to_resolve, format_number
+from statreg.core.protocols import is_parametric
 from statreg.diagnostics.check import check
 from statreg.diagnostics.checks.evidence import Finding
 from statreg.diagnostics.figures import plot_fit, usual_panels
@@ -135,7 +136,7 @@ def _search(fit: Any, selection: Any) -> Section | None:
 
 def summary_of(fit: Any, level: float) -> Any:
     """At this level, where the model has limits."""
-    return fit.summary(level=level) if hasattr(fit, "estimates") else fit.summary()
+    return fit.summary(level=level) if is_parametric(fit) else fit.summary()
 
 
 def _estimates(fit: Any, level: float, rows: bool) -> Section:
@@ -143,7 +144,7 @@ def _estimates(fit: Any, level: float, rows: bool) -> Section:
     section = Section("estimates", "Coefficients" if hasattr(fit, "coef") else "Fit", facts=summary.below)
     section.tables += summary.tables
     family = getattr(plain_fits(fit, "report()")[0], "family", None)
-    ratios = _RATIOS.get(getattr(family, "link_name", "")) if hasattr(fit, "estimates") else None
+    ratios = _RATIOS.get(getattr(family, "link_name", "")) if is_parametric(fit) else None
     if ratios == "ratios of means" and fit.outcome != "continuous":
         ratios = "rate ratios" if fit.outcome == "count" else "risk ratios"
     if not hasattr(fit, "coef") or not fit.encoder.terms.terms:
@@ -151,7 +152,7 @@ def _estimates(fit: Any, level: float, rows: bool) -> Section:
     with section.part("The plot of the coefficients"):
         if ratios:
             section.tables.append(_ratio_table(fit.tidy(level, exponentiate=True), ratios, level))
-        if hasattr(fit, "estimates") or fit.coef.ndim == 1:
+        if is_parametric(fit) or fit.coef.ndim == 1:
             _plot_coefficients(section, fit, level=level, exponentiate=bool(ratios), per_sd=rows)
         else:
             section.images.append(image(fit.plot, "The coefficients"))
@@ -188,10 +189,10 @@ def _plot_coefficients(section: Section, fit: Any, **options: Any) -> None:
 
 def _term_tests(fit: Any) -> Section | None:
     # A selection's summary has its own tests of the terms, which allow for the search.
-    if not hasattr(fit, "estimates") or getattr(fit, "searched", False) or not fit.estimates.terms:
+    if not is_parametric(fit) or getattr(fit, "searched", False) or not fit.estimates.terms:
         return None
     section = Section("terms", "Tests of terms")
-    slow = hasattr(fit, "family") and fit.counts.used * len(fit.estimates.terms) > MOST_REFITTED
+    slow = getattr(fit, "family", None) is not None and fit.counts.used * len(fit.estimates.terms) > MOST_REFITTED
     with section.part("The table"):
         tests: pd.DataFrame = anova(fit, type=2, test="wald" if slow else None)
         section.paragraphs.append("Each whole term is tested after all the others, apart from its own interactions.")
