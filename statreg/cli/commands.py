@@ -4,6 +4,7 @@ import io
 import re
 import sys
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -73,6 +74,9 @@ class _Commands(click.Group):
 def _in_flags(message: str) -> str:
     """Name the options as the command spells them."""
     message = message.replace("header=False", "--header 0").replace("rows=True", "--save-rows")
+    message = re.sub(
+        r"(Call|Fit it on that frame's) \.compute\(\).*", "Add --in-memory if the rows fit there.", message
+    )
     names = "sep|decimal|encoding|header|dates|na|text|sheet|subset|weights|cluster|family|link"
     return re.sub(rf"(?<![\w(])(?<!, )({names})=(\"|\d)?", lambda m: f"--{m[1]}{' ' + m[2] if m[2] else ''}", message)
 
@@ -93,17 +97,17 @@ def _model_command(name: str) -> click.Command:
 
     def run(formula: str, file: str, **values: Any) -> None:
         options = given(values, flags)
-        reading = given(values, inputs.READ_FLAGS)
         naming = [options.get(option) for option in _COLUMN_OPTIONS] + outputs.columns_named(values)
-        with inputs.model_data(file, formula, naming, reading, everything=bool(values["save_rows"])) as data:
+        with inputs.model_data(file, formula, naming, values) as data:
             outputs.deliver(model(formula, data, **options), values)
 
     arguments = [click.Argument(["formula"]), click.Argument(["file"])]
     parameters = [*arguments, *flags, *outputs.FIT_FLAGS, *outputs.FORMAT_FLAGS, *inputs.READ_FLAGS]
+    parameters += inputs.DASK_FLAGS if name in ("lm", "glm", "gam") else []
     return click.Command(name, callback=run, params=parameters, help=MODELS[name])
 
 
-@statreg.command(params=[click.Argument(["model"]), click.Argument(["file"]), *inputs.READ_FLAGS])
+@statreg.command(params=[click.Argument(["model"]), click.Argument(["file"]), *inputs.READ_FLAGS, *inputs.DASK_FLAGS])
 @click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add standard errors and limits.")
 @click.option("--level", type=float, help="The limits' level.  [default: 0.95]")
 @click.option("--scale", help='"link", or "original" to undo a log on the left side.')
@@ -113,8 +117,14 @@ def predict(model: str, file: str, keep: tuple[str, ...], output: str | None, **
     """Predict from a saved model: CSV with a line for each row of FILE."""
     fit = sr.load(model)
     options = {name: values[name] for name in ("interval", "level", "scale") if values[name] is not None}
-    data = inputs.prediction_data(file, fit, keep, given(values, inputs.READ_FLAGS))
-    outputs.write_predictions(data[list(keep)], fit.predict(data, **options), output)
+    reading = given(values, inputs.READ_FLAGS)
+    with inputs.dask_frame(file, values, reading) as frame:
+        if frame is None or values["in_memory"]:
+            data = inputs.prediction_data(file, fit, keep, reading) if frame is None else frame.compute()
+            tables: Iterable[Any] = [outputs.beside(data[list(keep)], fit.predict(data, **options))]
+        else:
+            tables = inputs.lazy_predictions(file, frame, fit, keep, options)
+        outputs.write_predictions(tables, output)
 
 
 @statreg.command(params=[click.Argument(["model"]), *outputs.FIT_FLAGS, *outputs.FORMAT_FLAGS])

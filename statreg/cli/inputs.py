@@ -1,12 +1,14 @@
 """The data that a command reads."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import click
 
-from statreg.core.errors import DataError, did_you_mean
+from statreg.cli.flags import given
+from statreg.core.errors import DataError, OptionError, StatregError, did_you_mean
 
 READ_FLAGS: list[click.Parameter] = [
     click.Option(["--sep"], help="The file's separator; \\t for a tab."),
@@ -18,18 +20,68 @@ READ_FLAGS: list[click.Parameter] = [
     click.Option(["--text"], multiple=True, metavar="COLUMN", help="A column to keep as written. May be repeated."),
     click.Option(["--sheet"], help="A spreadsheet's sheet, by name or position."),
 ]
+_PARTITIONS_AT_ONCE = 8
+DASK_FLAGS: list[click.Parameter] = [
+    click.Option(["--scheduler"], metavar="ADDRESS", help="Run a Parquet folder or glob on this Dask cluster."),
+    click.Option(["--in-memory"], is_flag=True, help="Read a Parquet folder or glob whole, and not with Dask."),
+]
 
 
 @contextmanager
-def model_data(
-    file: str, formula: str, naming: Sequence[Any], reading: Mapping[str, Any], *, everything: bool
-) -> Iterator[Any]:
-    """Only the columns that the formula and the options in `naming` use, unless `everything` or `.` needs all."""
+def dask_frame(file: str, values: Mapping[str, Any], reading: Mapping[str, Any]) -> Iterator[Any]:
+    """A Parquet folder or glob as a Dask frame, with its cluster at hand. None for any other file."""
+    from statreg.core.options import optional_import
+
+    path, address = Path(file).expanduser(), values.get("scheduler")
+    if address and values["in_memory"]:
+        raise OptionError("Give --scheduler or --in-memory, not both.")
+    is_glob = not path.exists() and any(mark in file for mark in "*?[")
+    if not (address or is_glob or (path.is_dir() and not values.get("in_memory", True))):
+        yield None
+        return
+    if reading:
+        raise OptionError(f"--{next(iter(reading))} does not apply to a Parquet folder or glob.")
+    library = optional_import("dask.dataframe", "dask", "A Parquet folder or glob")
+    with _cluster(address):
+        try:
+            # Workers have a working folder of their own.
+            frame = library.read_parquet(str(path.absolute()))
+            if not len(frame.columns):
+                raise ValueError("no Parquet files were found")
+            yield frame
+        except (OSError, ValueError) as error:
+            if isinstance(error, StatregError | BrokenPipeError):
+                raise
+            raise DataError(f"Cannot read '{file}' as Parquet: {error}") from None
+
+
+def _cluster(address: str | None) -> AbstractContextManager[Any]:
+    if address is None:
+        return nullcontext()
+    from distributed import Client
+
+    try:
+        client: AbstractContextManager[Any] = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise OptionError(f"No Dask scheduler answers at '{address}': {error}") from None
+    return client
+
+
+@contextmanager
+def model_data(file: str, formula: str, naming: Sequence[Any], values: Mapping[str, Any]) -> Iterator[Any]:
+    """Only the columns that the formula and the options in `naming` use, unless saved rows or `.` need all."""
     from statreg.formula.terms import has_dot, parse_formula
     from statreg.models.entry import names_read
 
-    only = not everything and not any(map(has_dot, parse_formula(formula).parts))
-    yield _read(file, names_read(formula, *naming), reading, only=only)
+    only = not values["save_rows"] and not any(map(has_dot, parse_formula(formula).parts))
+    names, reading = names_read(formula, *naming), given(values, READ_FLAGS)
+    with dask_frame(file, values, reading) as frame:
+        if frame is None:
+            yield _read(file, names, reading, only=only)
+        elif values.get("in_memory", True):
+            yield frame[[name for name in frame.columns if name in names or not only]].compute()
+        else:
+            yield frame
 
 
 def prediction_data(file: str, fit: Any, keep: Sequence[str], reading: Mapping[str, Any]) -> Any:
@@ -39,6 +91,21 @@ def prediction_data(file: str, fit: Any, keep: Sequence[str], reading: Mapping[s
     text += [name for name in keep if name not in kinds]
     data = _read(file, [*kinds, *keep], {**reading, "text": text, "empty_rows": True}, only=True)
     return _having(data, keep, file)
+
+
+def lazy_predictions(file: str, frame: Any, fit: Any, keep: Sequence[str], options: Mapping[str, Any]) -> Iterator[Any]:
+    """The kept columns beside the predictions, a partition at a time and in order."""
+    import dask
+    import pandas as pd
+
+    from statreg.models.lazy import map_new_rows
+
+    names = {*fit.encoder.memory.columns, *keep}
+    frame = _having(frame, keep, file)[[name for name in frame.columns if name in names] or list(frame.columns[:1])]
+    table = map_new_rows(frame, lambda part: pd.concat([part[list(keep)], fit.predict(part, **options)], axis=1))
+    parts = table.to_delayed()
+    for start in range(0, len(parts), _PARTITIONS_AT_ONCE):
+        yield from dask.compute(*parts[start : start + _PARTITIONS_AT_ONCE])
 
 
 def read_columns(file: str, names: Sequence[str], reading: Mapping[str, Any], *, only: bool) -> Any:

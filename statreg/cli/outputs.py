@@ -3,8 +3,8 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -100,13 +100,24 @@ def write(result: Any, values: Mapping[str, Any]) -> None:
         getattr(result, f"to_{name}")(path)
 
 
-def write_predictions(kept: Any, predictions: Any, path: str | None) -> None:
+def beside(kept: Any, predictions: Any) -> Any:
     import pandas as pd
 
+    return pd.concat([part.reset_index(drop=True) for part in (kept, predictions)], axis=1)
+
+
+def write_predictions(tables: Iterable[Any], path: str | None) -> None:
+    """One CSV from tables with the same columns, of which only one is held as text at a time."""
+    from statreg.core.files import atomic_write
     from statreg.tables.csv import frame_csv
 
-    columns = [part.reset_index(drop=True) for part in (kept, predictions)]
-    _emit(frame_csv(pd.concat(columns, axis=1)).replace("\r\n", "\n").removesuffix("\n"), path)
+    with nullcontext() if path is None else atomic_write(path) as stream:
+        for i, table in enumerate(tables):
+            text = frame_csv(table).removeprefix(frame_csv(table[:0]) if i else "").replace("\r\n", "\n")
+            if stream is None:
+                click.echo(text, nl=False)
+            else:
+                stream.write(text.encode(errors="replace"))
 
 
 def _format(values: Mapping[str, Any]) -> str | None:

@@ -54,10 +54,15 @@ class FitWarning(StatregWarning):
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+Held = list[tuple[str, type[StatregWarning]]]
+_held: ContextVar[Held | None] = ContextVar("held", default=None)
 
 
 def warn(message: str, category: type[StatregWarning] = StatregWarning) -> None:
     """Warn at the user's own line, and keep the message for the summary of the fit being made."""
+    if (held := _held.get()) is not None:
+        held.append((message, category))
+        return
     notes = _notes.get()
     if notes is not None:
         if message in notes:
@@ -84,6 +89,17 @@ def recording(*, quiet: bool = False) -> Iterator[list[str]]:
     finally:
         _notes.reset(notes_token)
         _quiet.reset(quiet_token)
+
+
+@contextmanager
+def holding() -> Iterator[Held]:
+    """Hold back the warnings of `warn`, to be raised in another process or not at all."""
+    held: Held = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 def is_refit() -> bool:

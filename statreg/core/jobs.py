@@ -9,7 +9,7 @@ import numpy as np
 
 from statreg.core.errors import recording
 from statreg.core.options import whole_number
-from statreg.core.parallel import cores, in_threads
+from statreg.core.parallel import cores, in_threads, one_thread
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -48,16 +48,21 @@ def _quietly(task: Callable[[T], U], item: T) -> U:
         _has_bar.reset(token)
 
 
-def _apply(job: Callable[[T], U], item: T) -> U:
-    return job(item)
+def _apply(item: T, job: Callable[[T], U]) -> U:
+    with one_thread():
+        return job(item)
 
 
 def _on_cluster(client: Any, job: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-    # The job holds the data, so it travels to each worker once and not with every item.
-    [shared] = client.scatter([job], hash=False)
-    futures = [client.submit(_apply, shared, item, pure=False) for item in items]
+    import cloudpickle
+    import dask
+
+    # The job holds the data, so it travels to each worker once. Unlike scattered data, it outlives a lost worker.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        shared = client.submit(cloudpickle.loads, cloudpickle.dumps(job), pure=False)
+    futures = [client.submit(partial(_apply, item), shared, pure=False) for item in items]
     try:
         for future in futures:
             yield future.result()
     finally:
-        client.cancel(futures)
+        client.cancel([*futures, shared])

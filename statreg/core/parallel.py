@@ -68,6 +68,17 @@ def blas_threads_for(order: int) -> AbstractContextManager[None]:
     return single_threaded_blas() if order < 500 else nullcontext()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For a task of another scheduler, which already keeps the cores busy."""
+    token = _in_worker.set(True)
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _in_worker.reset(token)
+
+
 def in_threads(task: Callable[[T], U], items: Sequence[T], workers: int | None = None) -> Iterator[U]:
     """Yield `task(item)` in order, with few results held at once. Inside a task, further calls run serially."""
     workers = 1 if len(items) < 2 or _in_worker.get() else min(workers or cores(), len(items))

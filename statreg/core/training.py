@@ -39,7 +39,7 @@ class WorkingProblem:
     residuals: Array
     conditioner: Conditioner
     bread: Array
-    parameters: int
+    parameters: float
     dispersion: float
     least_squares: bool = True
     absorbed: tuple[Array, ...] = ()

@@ -9,13 +9,21 @@ from statreg.inference.covariance import leverage
 
 
 def influence_columns(
-    working: WorkingProblem, deviance_residuals: Array | None = None, *, fixed_dispersion: bool = False
+    working: WorkingProblem,
+    deviance_residuals: Array | None = None,
+    *,
+    fixed_dispersion: bool = False,
+    totals: tuple[float, float] | None = None,
 ) -> dict[str, Array]:
-    """R's hatvalues, cooks.distance, rstandard and rstudent. For least squares the residuals are Pearson's."""
+    """R's hatvalues, cooks.distance, rstandard and rstudent. For least squares the residuals are Pearson's.
+
+    `totals` are the residual df and the deviance, for when these rows are only some of the fit's.
+    """
     hat = leverage(working)
     pearson = working.residuals if working.weights is None else np.sqrt(working.weights) * working.residuals
     deviance = pearson if deviance_residuals is None else deviance_residuals
-    total, df = sum_of_squares(deviance), np.float64(len(hat) - working.parameters - 1)
+    df_resid, total = totals or (len(hat) - working.parameters, sum_of_squares(deviance))
+    df = np.float64(df_resid - 1)
     columns = {name: np.empty(len(hat)) for name in ("cooks_d", "std_resid", "student_resid")}
 
     def fill(rows: slice) -> None:

@@ -11,13 +11,14 @@ from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from statreg.core.parallel import SPAN_ROWS, in_threads
+from statreg.core.partitions import in_partition
 from statreg.core.training import RowCounts
 from statreg.formula.coding import FactorCoding, learn_coding, refuse_numbers_as_text
 from statreg.formula.columns import as_factor
 from statreg.formula.encoder import Encoder, refuse_infinite, with_levels
 from statreg.formula.operators import crossed
 from statreg.formula.parser import parse
-from statreg.formula.scope import Scope
+from statreg.formula.scope import SHIFTS, Scope
 from statreg.formula.syntax import Call, Name, Node, split
 from statreg.formula.terms import Terms
 from statreg.formula.values import Column, Factor, Matrix, as_numbers, missing_rows, take_rows
@@ -86,7 +87,11 @@ def model_frame(
         keep &= ~gap
     complete = int(np.count_nonzero(keep))
     by_column = _missing_by_column(scope, gaps)
-    _check_rows_left(selected, complete, by_column, subset)
+    if not in_partition():
+        # The first periods of a lag go by design, so they raise no doubt unless nothing is left.
+        shifted = [gap for node, gap in gaps.items() if isinstance(node, Call) and node.function in SHIFTS]
+        by_design = int(np.count_nonzero(np.any(shifted, axis=0))) if shifted and complete else 0
+        check_rows_left(selected - by_design, complete, by_column, subset)
 
     used = None if complete == scope.rows else np.flatnonzero(keep)
     columns = list(in_threads(functools.partial(_on_rows, used), columns, workers))
@@ -96,7 +101,7 @@ def model_frame(
         # These rows go after the levels are learnt, so that a level with no weight is aliased, as in R.
         if not weight_values.all():
             positive = np.flatnonzero(weight_values)
-            if not len(positive):
+            if not len(positive) and not in_partition():
                 raise DataError(f"No rows are left: the weights '{weight_node.label}' are all zero.")
             columns = [take_rows(column, positive) for column in columns]
             weight_values, used = weight_values[positive], positive if used is None else used[positive]
@@ -157,7 +162,7 @@ def groupings(scope: Scope, terms: str, rows: Array | None) -> dict[str, Factor]
 def _is_clean(column: Column) -> bool:
     """One quick pass that finds missing, infinite and enormous values alike."""
     if isinstance(column, Factor):
-        return bool(column.codes.min() >= 0)
+        return bool(column.codes.min(initial=0) >= 0)
     return sum_of_squares(as_numbers(column).ravel(order="K")) < LARGEST_VALUE**2
 
 
@@ -186,7 +191,7 @@ def _missing_by_column(scope: Scope, gaps: Mapping[Node, Array]) -> dict[str, in
                 unexplained = unexplained & ~blank
         if count := int(np.count_nonzero(unexplained)):
             masks[node.label] = unexplained
-            if not (isinstance(node, Call) and node.function in ("lag", "diff", "lead")):
+            if not (isinstance(node, Call) and node.function in SHIFTS):
                 warn(
                     f"'{node.label}' has no value for {counted(count, 'row')} of data, so they are dropped.",
                     DataWarning,
@@ -201,7 +206,7 @@ def describe_missing(by_column: Mapping[str, int], most: int = 8) -> str:
     return ", ".join(shown) + (f" and {len(by_column) - most:,} more columns" if len(by_column) > most else "")
 
 
-def _check_rows_left(selected: int, complete: int, by_column: Mapping[str, int], subset: str | None) -> None:
+def check_rows_left(selected: int, complete: int, by_column: Mapping[str, int], subset: str | None) -> None:
     if not selected:
         raise DataError(f"No rows are left: none meets the subset '{subset}'.")
     if selected - complete > WARN_DROPPED_SHARE * selected:

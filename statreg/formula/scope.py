@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import DataError, FormulaError, did_you_mean, listing
+from statreg.core.errors import DataError, FormulaError, did_you_mean, holding, listing
+from statreg.core.partitions import as_partition, in_partition
 from statreg.formula import operators
 from statreg.formula.columns import as_factor, factor_from_series, from_series, parse_dates, rounding_noise, to_series
 from statreg.formula.functions import find_function, function_names
+from statreg.formula.learning import Ledger, level_rows, over_rows, stacked
 from statreg.formula.parser import parse
 from statreg.formula.syntax import Call, Chain, Group, Literal, Name, Node, Unary, ungroup
 from statreg.formula.values import (
@@ -32,6 +34,8 @@ from statreg.io.frames import known_columns
 
 T = TypeVar("T")
 
+# Functions that read other rows than their own.
+SHIFTS = ("lag", "diff", "lead")
 CONSTANTS = {"pi": math.pi, "T": True, "F": False}
 CONSTANTS |= {f"np.{name}": getattr(math, name) for name in ("pi", "e", "inf", "nan")}
 
@@ -57,16 +61,38 @@ class CallSite:
     scope: "Scope"
     node: Call
 
-    def learn(self, compute: Callable[[], T], part: str = "") -> T:
+    def learn(
+        self, compute: Callable[[], T], part: str = "", *, merges: bool = False, levels: Factor | None = None
+    ) -> T:
         """`compute()` when fitting, and the same value ever after. It must give plain data, and not one item a row.
 
-        A call that learns several things names each with `part`.
+        A call that learns several things names each with `part`. A Dask frame is refused unless `compute` reads the
+        rows only through `formula.learning`, and so `merges`, or reads nothing but the `levels` of a factor.
         """
-        state, key = self.scope.memory.state, self.node.text + part
-        if key not in state:
+        state, key, ledger = self.scope.memory.state, self.node.text + part, self.scope.ledger
+        if key in state:
+            pass
+        elif not in_partition():
             state[key] = compute()
+        elif ledger is None or not (merges or levels):
+            raise FormulaError("this cannot be learnt from a Dask frame's partitions. Compute the column beforehand.")
+        else:
+            with ledger.learning(key):
+                state[key] = compute() if levels is None else self._from_levels(levels)[key]
         learnt: T = state[key]
         return learnt
+
+    def _from_levels(self, factor: Factor) -> dict[str, Any]:
+        """What this call learns from a table with a row of each level of every partition."""
+        scope = self.scope
+        rows = over_rows(
+            lambda: scope.data[scope.sources(self.node)].take(level_rows(factor).to_numpy()),
+            lambda first, second: stacked(first, second).drop_duplicates(),
+        )
+        memory = Memory(scope.memory.context, state=dict(scope.memory.state))
+        with as_partition(False), holding():
+            Scope(rows, memory).evaluate(self.node)
+        return memory.state
 
 
 class _LocatedError(FormulaError):
@@ -83,6 +109,7 @@ class Scope:
     response: Node | None = None
     subset: str | None = None
     weights: str | None = None
+    ledger: Ledger | None = None
     _values: dict[str, Value] = field(default_factory=dict)
     _series: dict[str, pd.Series] = field(default_factory=dict)
 
@@ -118,6 +145,10 @@ class Scope:
             raise FormulaError(f"'{node.text}' does not give a value for each row.")
         column: Column = value
         return column
+
+    def remember(self, node: Node) -> None:
+        """Evaluate an expression now, for later use."""
+        self._values[node.text] = self.evaluate(node)
 
     def subset_rows(self) -> Array:
         """Which rows lie within the model's subset."""
@@ -229,6 +260,8 @@ class Scope:
         if function is None:
             hint = did_you_mean(node.function, function_names())
             raise _LocatedError(f"'{node.function}' is not a formula function.{hint} Pass your own in context={{...}}.")
+        if node.function in SHIFTS and in_partition():
+            raise FormulaError("the row that it needs may lie in another partition. Compute the column beforehand.")
         extra, named = [], {}
         for parameter, argument in zip(function.match(node.keywords), node.children, strict=True):
             value = argument if parameter in function.quoted else self.evaluate(argument)

@@ -19,9 +19,11 @@ from statreg.formula.columns import as_factor
 from statreg.formula.encoder import Encoder, NewRows, with_levels
 from statreg.formula.functions.splines import centring
 from statreg.formula.smooth_terms import MAX_SMOOTH_COLUMNS, MAX_TENSOR_ELEMENTS, SmoothTerm
+from statreg.formula.syntax import Node
 from statreg.formula.values import Column, Dates, Factor, Matrix, as_numbers
 
-ColumnMeans = Callable[[PieceBlock], Array]
+# A basis on the rows at hand, and how to make it from other rows' variables, give its means over all rows.
+ColumnMeans = Callable[[PieceBlock, Callable[[Mapping[str, Column]], PieceBlock]], Array]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -244,7 +246,7 @@ class SmoothLearner:
         basis = smooth.basis(columns)
         varying_by = term.by is not None and levels is None and np.ptp(as_numbers(self.values[term.by.text])) > 0
         if term.function != "ti" and not varying_by:
-            centred = centring(self.column_means(basis))
+            centred = centring(self.column_means(basis, functools.partial(_basis_of, smooth.basis, term.variables)))
             smooth, free = replace(smooth, centring=centred), free - 1
             penalties = [centred.T @ penalty @ centred for penalty in penalties]
         rotation, diagonals = bases.diagonalised(penalties, ranks, free)
@@ -290,11 +292,19 @@ class SmoothLearner:
                 places = np.linspace(0, len(distinct) - 1, k)
                 margin = bases.cubic_spline(np.interp(places, np.arange(len(distinct)), distinct), cyclic=basis == "cc")
         if term.function == "ti":
-            margin = margin.combined(centring(self.column_means(tensor_block((margin.pieces,), [x]))), margin.free - 1)
+            own = functools.partial(tensor_block, (margin.pieces,))
+            means = self.column_means(own([x]), functools.partial(_basis_of, own, term.variables[j : j + 1]))
+            margin = margin.combined(centring(means), margin.free - 1)
         if term.function != "s" and basis in ("ps", "tp"):
             # With coefficients that are values on an even grid, a penalty averages over the other margins (Wood 2006).
             margin = margin.combined(np.linalg.inv(margin.pieces(np.linspace(*span, margin.pieces.width))), margin.free)
         return margin
+
+
+def _basis_of(
+    basis: Callable[[list[Array]], PieceBlock], nodes: Sequence[Node], values: Mapping[str, Column]
+) -> PieceBlock:
+    return basis([as_numbers(values[node.text]).ravel() for node in nodes])
 
 
 def _warn_if_bunched(term: SmoothTerm, x: Array, pieces: Pieces) -> None:

@@ -2,19 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from statreg.core.arrays import Array
+from statreg.core.design import Block
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, counted, listing, recording, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, whole_number
+from statreg.core.partitions import Parts, add_each
 from statreg.core.protocols import Parametric, require_scored
-from statreg.core.training import WorkingProblem
+from statreg.core.training import Training, WorkingProblem
+from statreg.formula.encoder import Encoder
 from statreg.formula.model_frame import groupings
+from statreg.formula.parser import parse
 from statreg.formula.scope import Scope
 from statreg.formula.values import Factor
-from statreg.inference.sandwich import cluster_meat, heteroskedastic_meat, newey_west_lags, newey_west_meat
+from statreg.inference.partition_clusters import cluster_ids, cluster_sums
+from statreg.inference.sandwich import (
+    cluster_grams,
+    cluster_meat,
+    heteroskedastic_meat,
+    newey_west_lags,
+    newey_west_meat,
+    scores_of,
+)
 from statreg.solvers.crossprod import gram, row_quadratic_forms
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "bootstrap")
@@ -101,80 +115,152 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
         from statreg.inference.bootstrap import bootstrap_estimates
 
         return bootstrap_estimates(fit, base, choice)
-    working = require_scored(fit, "A robust covariance", 'Use with_vcov("bootstrap").')
-    if working.design.rows <= working.parameters:
+    rows = scored_rows(fit)
+    working, df, unbounded = rows.sample, base.df, base.covariance.unbounded
+    if rows.count <= working.parameters:
         raise FitError("A robust covariance is built from the residuals, and this fit has no residual df.")
-    scores = working.residuals if working.weights is None else working.weights * working.residuals
-    df, unbounded = base.df, base.covariance.unbounded
     if choice.cluster is not None:
-        clusters = clusters_of(fit, choice.cluster)
         kind = choice.kind or ("HC1" if working.least_squares or working.absorbed else "HC0")
-        meat = cluster_meat(working, scores, list(clusters.values()), kind)
-        label = f"clustered by {describe_clusters(clusters)}"
+        meat, sizes = _clustered(fit, base, rows, choice.cluster, kind)
+        label = f"clustered by {_describe(sizes)}"
         if working.least_squares:
-            df = min(len(factor.levels) for factor in clusters.values()) - 1.0
-        for name, factor in clusters.items():
-            _warn_of_lone_cells(base, working, factor.codes, f"cluster of '{name}'")
+            df = min(sizes.values()) - 1.0
     elif choice.kind == "HAC":
+        scores = scores_of(require_scored(fit, "A Newey-West covariance"))
         lags = newey_west_lags(working, scores) if choice.lags is None else choice.lags
         whole_number(f"With {counted(len(scores), 'row')}, lags", lags, 0, len(scores) - 2)
         meat, label = newey_west_meat(working, scores, lags), f"Newey-West, {counted(lags, 'lag')}"
     else:
-        label, hat = str(choice.kind), leverage(working) if choice.kind in ("HC2", "HC3") else None
-        meat = heteroskedastic_meat(working, scores, label, hat)
-        if hat is None:
-            _warn_of_lone_cells(base, working, None, "row")
-        elif (hat == 1).any():
-            unbounded = _set_by_single_rows(base, working, np.flatnonzero(hat == 1), label)
+        label = str(choice.kind)
+        meat, sizes_by_block, moves = rows.reduce(partial(_by_row, label), _add_by_row)
+        if label == "HC1":
+            meat = meat * (rows.count / np.float64(rows.count - working.parameters))
+        _warn_of_lone_cells(base, working, [size == 1 for size in sizes_by_block], "row")
+        if moves.shape[1]:
+            unbounded = _set_by_single_rows(base, rows, moves, label)
     inner = working.bread @ meat @ working.bread
     covariance = Covariance(inner, working.conditioner, label, unbounded=unbounded, model=base.covariance)
-    if choice.cluster is not None and len(clusters) > 1:
+    if choice.cluster is not None and len(sizes) > 1:
         covariance = _without_negative_variances(covariance)
     return replace(base, covariance=covariance, df=df)
 
 
-def clusters_of(fit: Parametric, terms: str) -> dict[str, Factor]:
-    """Each way of clustering the rows used, by the name that a summary shows."""
-    training = fit.rows("Clustering")
-    found = groupings(Scope(training.data, fit.encoder.scope(training.data).memory), terms, training.used)
+def scored_rows(fit: Parametric) -> Parts[WorkingProblem]:
+    """The working problem of a fit, in memory or on partitions."""
+    partitions: Parts[Training] | None = getattr(fit, "partitions", None)
+    if partitions is not None:
+        return partitions.map(lambda training: training.working)
+    working = require_scored(fit, "A robust covariance", 'Use with_vcov("bootstrap").')
+    return Parts(working.design.rows, working)
+
+
+def _by_row(kind: str, working: WorkingProblem) -> tuple[Array, list[Array], Array]:
+    """The meat; the factors' cell sizes or, where leverage is known, how each row of leverage 1 moves the fit."""
+    if kind in ("HC0", "HC1"):
+        sizes = [np.bincount(codes, minlength=block.cells) for block, codes in _factor_blocks(working)]
+        return heteroskedastic_meat(working, kind, None), sizes, np.empty((0, 0))
+    hat = leverage(working)
+    rows = np.flatnonzero(hat == 1)
+    moves = working.bread @ working.conditioned.take(rows).dense().T if len(rows) else working.bread[:, :0]
+    return (
+        heteroskedastic_meat(working, kind, hat),
+        [],
+        moves * (1 if working.weights is None else working.weights[rows]),
+    )
+
+
+def _add_by_row(first: Any, second: Any) -> Any:
+    return first[0] + second[0], list(add_each(first[1], second[1])), np.hstack([first[2], second[2]])
+
+
+def _clustered(
+    fit: Any, base: Estimates, rows: Parts[WorkingProblem], terms: str, kind: str
+) -> tuple[Array, dict[str, int]]:
+    """The meat, and the number of clusters of each way."""
+    encoder, working = fit.encoder, rows.sample
+    if rows.source is None:
+        clusters = clusters_of(fit, terms)
+        factors, sizes = list(clusters.values()), {name: len(factor.levels) for name, factor in clusters.items()}
+        grams, spans = cluster_grams(working, factors), [_cell_spans(working, factor.codes) for factor in factors]
+    else:
+
+        def sums(training: Training) -> Any:
+            found, own = _groups(encoder, training, terms), training.working
+            assert own is not None
+            spans = [_cell_spans(own, cluster_ids(factor)) for factor in found.values()]
+            return list(found), cluster_sums(own, list(found.values())), spans
+
+        def merged(first: Any, second: Any) -> Any:
+            spans = [list(map(np.maximum, *pair)) for pair in zip(first[2], second[2], strict=True)]
+            return first[0], first[1].merged(second[1]), spans
+
+        names, total, spans = fit.partitions.reading(parse(terms).names()).reduce(sums, merged)
+        grams = [(table.to_numpy().T @ table.to_numpy(), len(table)) for table in total.tables]
+        factors, sizes = [], {name: count for name, (_, count) in zip(names, grams, strict=False)}
+        _check_cluster_counts(sizes)
+    for name, by_block in zip(sizes, spans, strict=True):
+        _warn_of_lone_cells(base, working, [most == ~least for most, least in by_block], f"cluster of '{name}'")
+    return cluster_meat(working, rows.count, grams, factors, kind), sizes
+
+
+def _groups(encoder: Encoder, training: Training, terms: str) -> dict[str, Factor]:
+    found = groupings(Scope(training.data, encoder.scope(training.data).memory), terms, training.used)
     if len(found) > MOST_WAYS:
         raise OptionError(f"cluster lists {len(found)} terms, and the limit is {MOST_WAYS}.")
-    clusters = {}
+    return found
+
+
+def clusters_of(fit: Parametric, terms: str) -> dict[str, Factor]:
+    """Each way of clustering the rows used, by the name that a summary shows."""
+    found, clusters = _groups(fit.encoder, fit.rows("Clustering"), terms), {}
     for name, factor in found.items():
         if name.startswith("(cluster "):
             name = "the array given" if len(found) == 1 else f"array {name[9:-1]}"
-        if len(factor.levels) < 2:
-            raise FitError(f"'{name}' has one cluster in the rows used. Clustered errors need several.")
-        if len(factor.levels) < FEW_CLUSTERS:
-            warn(
-                f"'{name}' has only {len(factor.levels)} clusters. With so few, clustered errors are unsteady and "
-                "tend to be too small.",
-                FitWarning,
-            )
         clusters[name] = factor
+    _check_cluster_counts({name: len(factor.levels) for name, factor in clusters.items()})
     return clusters
 
 
+def _check_cluster_counts(sizes: Mapping[str, int]) -> None:
+    for name, size in sizes.items():
+        if size < 2:
+            raise FitError(f"'{name}' has one cluster in the rows used. Clustered errors need several.")
+        if size < FEW_CLUSTERS:
+            warn(
+                f"'{name}' has only {size} clusters. With so few, clustered errors are unsteady and "
+                "tend to be too small.",
+                FitWarning,
+            )
+
+
 def describe_clusters(clusters: Mapping[str, Factor]) -> str:
-    return " and ".join(f"{name} ({len(factor.levels):,})" for name, factor in clusters.items())
+    return _describe({name: len(factor.levels) for name, factor in clusters.items()})
 
 
-def _warn_of_lone_cells(estimates: Estimates, working: WorkingProblem, clusters: Array | None, unit: str) -> None:
+def _describe(sizes: Mapping[str, int]) -> str:
+    return " and ".join(f"{name} ({size:,})" for name, size in sizes.items())
+
+
+def _factor_blocks(working: WorkingProblem) -> list[tuple[Block, Array]]:
+    blocks = working.design.blocks if working.design.mix is None else ()
+    return [(block, block.codes) for block in blocks if block.codes is not None and block.values is None]
+
+
+def _cell_spans(working: WorkingProblem, clusters: Array) -> list[Array]:
+    """For each factor's cells, the greatest cluster and the complement of the least: both merge as maxima."""
+    spans = []
+    for block, codes in _factor_blocks(working):
+        span = np.full((2, block.cells), np.iinfo(clusters.dtype).min, dtype=clusters.dtype)
+        np.maximum.at(span[0], codes, clusters)
+        np.maximum.at(span[1], codes, ~clusters)
+        spans.append(span)
+    return spans
+
+
+def _warn_of_lone_cells(estimates: Estimates, working: WorkingProblem, alone: list[Array], unit: str) -> None:
     """Residuals sum to zero in each cell of a factor, so a cell within one cluster seems to have no error."""
-    lone: set[int] = set()
-    for block in working.design.blocks:
-        if block.codes is None or block.values is not None or working.design.mix is not None:
-            continue
-        sizes = np.bincount(block.codes, minlength=block.cells)
-        if clusters is None:
-            alone = sizes == 1
-        else:
-            member = np.zeros(block.cells, dtype=clusters.dtype)
-            member[block.codes] = clusters
-            alone = sizes > 0
-            alone[block.codes[member[block.codes] != clusters]] = False
-        if alone.any():
-            lone.update(block.columns.tolist())
+    blocks = zip(_factor_blocks(working), alone, strict=False)
+    lone = {column for (block, _), cells in blocks if cells.any() for column in block.columns.tolist()}
     if terms := [term for term, columns in estimates.terms.items() if lone.intersection(columns)]:
         warn(
             f"Some level of {listing(terms)} lies within a single {unit}, so robust errors for comparisons with that "
@@ -183,20 +269,18 @@ def _warn_of_lone_cells(estimates: Estimates, working: WorkingProblem, clusters:
         )
 
 
-def _set_by_single_rows(estimates: Estimates, working: WorkingProblem, rows: Array, kind: str) -> Array | None:
+def _set_by_single_rows(estimates: Estimates, rows: Parts[WorkingProblem], moves: Array, kind: str) -> Array | None:
     """The directions in which rows of leverage 1 move the coefficients, beside any already unbounded."""
-    moves = working.conditioner.restore(working.bread @ working.conditioned.take(rows).dense().T)
+    moves = rows.sample.conditioner.restore(moves)
     moves[np.isnan(moves)] = 0
-    if working.weights is not None:
-        moves *= working.weights[rows]
     # Each row's own fitted value moves by 1, so a column whose share of that is far smaller is rounding error.
-    shares = np.abs(moves) * np.sqrt(gram(working.design).diagonal() / working.design.rows)[:, None]
+    shares = np.abs(moves) * np.sqrt(rows.reduce(lambda part: gram(part.design).diagonal()) / rows.count)[:, None]
     moves[shares < 1e-9] = 0
     earlier = estimates.covariance.unbounded
     if not moves.any():
         return earlier
     warn(
-        f"{counted(len(rows), 'row')} of leverage 1 must be fitted exactly, so {kind} has no error for "
+        f"{counted(moves.shape[1], 'row')} of leverage 1 must be fitted exactly, so {kind} has no error for "
         f"{listing(estimates.names[j] for j in np.flatnonzero(moves.any(axis=1)))}, which is shown as infinite. "
         "Merge levels that have one row.",
         FitWarning,

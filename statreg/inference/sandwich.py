@@ -13,26 +13,43 @@ from statreg.formula.values import Factor
 from statreg.solvers.crossprod import cluster_gram, gram
 
 
-def heteroskedastic_meat(working: WorkingProblem, scores: Array, kind: str, hat: Array | None) -> Array:
-    """MacKinnon and White (1985). A row of leverage 1 has no residual to inflate, and adds nothing."""
-    squares = scores**2
-    if kind == "HC1":
-        squares *= len(scores) / np.float64(len(scores) - working.parameters)
-    elif hat is not None:
+def scores_of(working: WorkingProblem) -> Array:
+    """What multiplies each row of the design."""
+    return working.residuals if working.weights is None else working.weights * working.residuals
+
+
+def heteroskedastic_meat(working: WorkingProblem, kind: str, hat: Array | None) -> Array:
+    """MacKinnon and White (1985), before HC1's factor. A row of leverage 1 has no residual, and adds nothing."""
+    squares = scores_of(working) ** 2
+    if hat is not None:
         squares /= np.where(hat < 1, 1 - hat, np.inf) ** (1 if kind == "HC2" else 2)
     return gram(working.conditioned, squares)
 
 
-def cluster_meat(working: WorkingProblem, scores: Array, clusters: Sequence[Factor], kind: str) -> Array:
-    """Cameron, Gelbach and Miller (2011), with sandwich's corrections, or fixest's when effects are absorbed."""
+def ways_of(count: int) -> list[tuple[int, ...]]:
+    """Each choice of one or more ways of clustering, single ones first."""
+    return [ways for size in range(1, count + 1) for ways in itertools.combinations(range(count), size)]
+
+
+def cluster_grams(working: WorkingProblem, clusters: Sequence[Factor]) -> list[tuple[Array, int]]:
+    """For each choice of ways, the cross-products of the clusters' summed scores, and how many clusters there are."""
+    scores, shared = scores_of(working), (shared_clusters([clusters[i] for i in w]) for w in ways_of(len(clusters)))
+    return [(cluster_gram(working.conditioned, scores, codes, count), count) for codes, count in shared]
+
+
+def cluster_meat(
+    working: WorkingProblem, rows: int, grams: Sequence[tuple[Array, int]], clusters: Sequence[Factor], kind: str
+) -> Array:
+    """Cameron, Gelbach and Miller (2011), with sandwich's corrections, or fixest's when effects are absorbed.
+
+    `grams` are as `cluster_grams` gives them. Only absorbed effects need the `clusters` themselves.
+    """
     meat, parameters = np.zeros_like(working.bread), working.parameters
-    fewest = min(len(factor.levels) for factor in clusters)
+    fewest = min(count for _, count in grams)
     # Inclusion and exclusion: pairs of rows that share several clusters must count once.
-    for size in range(1, len(clusters) + 1):
-        for chosen in itertools.combinations(clusters, size):
-            codes, count = _shared_clusters(chosen)
-            groups = fewest if working.absorbed else count
-            meat += (-1) ** (size + 1) * groups / (groups - 1) * cluster_gram(working.conditioned, scores, codes, count)
+    for ways, (products, count) in zip(ways_of(len(grams).bit_length()), grams, strict=True):
+        groups = fewest if working.absorbed else count
+        meat += (-1) ** (len(ways) + 1) * groups / (groups - 1) * products
     if kind == "HC0":
         return meat
     if working.absorbed:
@@ -40,10 +57,10 @@ def cluster_meat(working: WorkingProblem, scores: Array, clusters: Sequence[Fact
 
         effects = unnested_effects(working.absorbed, [factor.codes for factor in clusters])
         parameters = min(parameters, len(working.bread) + effects)
-    return meat * ((len(scores) - 1) / np.float64(len(scores) - parameters))
+    return meat * ((rows - 1) / np.float64(rows - parameters))
 
 
-def _shared_clusters(factors: Sequence[Factor]) -> tuple[Array, int]:
+def shared_clusters(factors: Sequence[Factor]) -> tuple[Array, int]:
     """Codes for the combinations that occur, without the labels that a crossed factor would spell out."""
     codes, count = factors[0].codes, len(factors[0].levels)
     for factor in factors[1:]:

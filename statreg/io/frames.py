@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.errors import DataError, counted
+from statreg.core.errors import DataError, UnsupportedError, counted
+from statreg.core.partitions import is_partitioned
 from statreg.io.options import folded
 
+NEEDS_MEMORY = (
+    "This needs all the rows in memory. Only sr.lm and sr.glm (without absorbed effects or Firth's correction) and a "
+    "Gaussian sr.gam take a Dask frame. Call .compute() on it, or on a .sample() of it, first."
+)
 # Arrays given as options ride along as columns, so that they follow the rows through any resampling.
 _HIDDEN = ("(weights)", "(subset)", "(cluster", "(lag", "(folds)", "(groups)", "(time)", "(stratify)")
 
@@ -19,6 +24,8 @@ def as_frame(data: Any, names: Collection[str] = ()) -> pd.DataFrame:
 
     `names` are those that the caller will look for. A file's header takes their spelling.
     """
+    if is_partitioned(data):
+        raise UnsupportedError(NEEDS_MEMORY)
     if isinstance(data, str | os.PathLike):
         from statreg.io.read import read
 

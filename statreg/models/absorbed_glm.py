@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, take
-from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, counted, listing, warn
 from statreg.core.options import public
 from statreg.core.protocols import Fit
@@ -85,9 +84,7 @@ def estimate_glm(spec: GlmSpec, data: pd.DataFrame, like: Fit | None) -> Absorbe
     mended = mend_bias(rows, step, result)
     result, within = mended.result, mended.result.solution
     # The null model has a constant, which the effects hold.
-    statistics = glm_statistics(
-        replace(rows, design=Design.from_columns([], rows.count, intercept=True)), response, result, parameters
-    )
+    statistics = glm_statistics(rows, result, parameters, constant=True)
     if mended.log_liks is not None:
         (log_lik, null), count = mended.log_liks, within.slopes.rank + mended.extra_parameters
         statistics |= {

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.errors import FormulaError, OptionError
+from statreg.core.partitions import is_partitioned
 from statreg.formula.parser import parse
 from statreg.formula.scope import CONSTANTS
 from statreg.formula.syntax import quote
@@ -35,7 +36,7 @@ def fit_model(
     names = names_read(spec.formula, weights, subset, cluster).difference(
         context if isinstance(context, Mapping) else ()
     )
-    bound, frame = bind(as_frame(data, names))
+    bound, frame = bind(data if is_partitioned(data) else as_frame(data, names))
     return bound.fit(frame)
 
 
@@ -63,6 +64,15 @@ def bind_options(
     context: Mapping[str, Any] | None = None,
 ) -> tuple[ModelSpec, pd.DataFrame]:
     """Put the options that were given into the spec. An array becomes a column of the frame, which the spec names."""
+    if is_partitioned(frame):
+        given = [weights, subset, *(cluster if isinstance(cluster, list | tuple) else [cluster])]
+        if not all(value is None or isinstance(value, str) for value in given):
+            raise OptionError("With a Dask frame, weights, subset and cluster must be expressions over its columns.")
+        header = pd.DataFrame(columns=list(map(str, frame.columns)))
+        bound, _ = bind_options(
+            spec, header, weights=weights, subset=subset, vcov=vcov, cluster=cluster, context=context
+        )
+        return bound, frame
     columns: dict[str, pd.Series] = {}
 
     def expression(value: Any, name: str) -> str:

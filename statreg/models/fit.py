@@ -12,6 +12,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import UnsupportedError
 from statreg.core.options import one_of, public
+from statreg.core.partitions import Parts, is_partitioned
 from statreg.core.training import RowCounts, Training
 from statreg.formula.encoder import Encoder
 from statreg.formula.terms import parse_formula, update_formula
@@ -19,6 +20,7 @@ from statreg.formula.values import as_numbers
 from statreg.inference.covariance import CovarianceChoice
 from statreg.io.frames import as_frame, visible_columns
 from statreg.models.entry import bind_options
+from statreg.models.lazy import by_partition, predicts_by_partition
 from statreg.models.spec import ModelSpec
 from statreg.reporting.summary import summarise
 from statreg.tables.table import Summary
@@ -26,13 +28,17 @@ from statreg.tables.table import Summary
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ModelFit(ABC):
-    """Immutable. Whatever grows with the rows is in `training`; every other field is plain data that can be saved."""
+    """Immutable. Whatever grows with the rows is in `training`; every other field is plain data that can be saved.
+
+    A fit on a Dask frame has no `training`, and `partitions` makes that of each partition when it is needed.
+    """
 
     spec: ModelSpec
     encoder: Encoder
     counts: RowCounts
     statistics: Mapping[str, float]
     training: Training | None
+    partitions: Parts[Training] | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -57,12 +63,21 @@ class ModelFit(ABC):
         return as_numbers(self.encoder.scope(data).column(self.encoder.terms.response)).ravel()
 
     def rows(self, purpose: str) -> Training:
+        if self.partitions is not None:
+            raise UnsupportedError(
+                f"{purpose} needs the training rows in memory, and this fit's are in a Dask frame. "
+                "Fit it on that frame's .compute(), or on a .sample() of it."
+            )
         if self.training is None:
             raise UnsupportedError(
                 f"{purpose} needs the training rows in memory, and this fit does not hold them: it was saved without "
-                "them, pooled, or fitted on partitions. Fit it on a table in memory, or save it with rows=True."
+                "them, or pooled. Fit it on a table in memory, or save it with rows=True."
             )
         return self.training
+
+    def given_data(self, purpose: str) -> Any:
+        """The table or Dask frame that was fitted."""
+        return self.partitions.source.frame if self.partitions and self.partitions.source else self.rows(purpose).data
 
     def with_covariance(self, choice: CovarianceChoice) -> Self:
         raise UnsupportedError(f"This model ({self.title}) has no standard errors to change. Judge it by sr.cv(fit).")
@@ -81,12 +96,14 @@ class ModelFit(ABC):
         return int(df) if float(df).is_integer() else df
 
     @property
+    @by_partition
     def fitted(self) -> pd.Series:
         """For the rows used."""
         training = self.rows("fitted")
         return pd.Series(training.fitted, training.index, name="fitted", copy=True)
 
     @public
+    @by_partition
     def residuals(self, type: str = "response") -> pd.Series:
         """Observed less fitted, for the rows used."""
         one_of("type", type, ["response"])
@@ -94,6 +111,7 @@ class ModelFit(ABC):
         return pd.Series(training.response - training.fitted, training.index, name="resid")
 
     @public
+    @by_partition
     def augment(self) -> pd.DataFrame:
         """Fitted values and residuals for the rows used."""
         return pd.DataFrame({"fitted": self.fitted, "resid": self.residuals().to_numpy()})
@@ -104,6 +122,7 @@ class ModelFit(ABC):
         return pd.Series({**self.statistics, "nobs": self.nobs}, dtype=float)
 
     @public
+    @predicts_by_partition
     def predict(self, new: Any = None) -> pd.Series | pd.DataFrame:
         """One value for each row of `new`, NaN where a predictor is missing. By default, for the rows used."""
         frame = self.new_frame(new)
@@ -117,9 +136,9 @@ class ModelFit(ABC):
     @public
     def update(self, formula: str | None = None, data: Any = None, **options: Any) -> Self:
         """Refit with a changed formula, in which `.` stands for what was there, or with other data or options."""
-        frame = (
-            self.rows("update() without data=").data if data is None else as_frame(data, self.encoder.memory.columns)
-        )
+        frame = self.given_data("update() without data=") if data is None else data
+        if data is not None and not is_partitioned(data):
+            frame = as_frame(data, self.encoder.memory.columns)
         shared = {name: options.pop(name) for name in _SHARED_OPTIONS if name in options}
         options |= {name: None for name in ("weights", "subset") if name in shared and shared[name] is None}
         if formula is not None:

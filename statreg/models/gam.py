@@ -2,8 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from statreg.core.design import Block, Design
 from statreg.core.errors import FitError, FitWarning, FormulaWarning, OptionError, counted, listing, warn
 from statreg.core.options import one_of, public
 from statreg.core.parallel import single_threaded_blas
+from statreg.core.partitions import Parts, changed
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
 from statreg.formula.functions.splines import places
@@ -31,8 +33,8 @@ from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.additive import AdditiveSolution, solve_gaussian, solve_generalised
 from statreg.solvers.banded import column_means
 from statreg.solvers.families import Family, NegativeBinomial, family_named
-from statreg.solvers.irls import IrlsResult, Observations, irls, linearise
-from statreg.solvers.least_squares import Problem, least_squares
+from statreg.solvers.irls import GlmRows, IrlsResult, Observations, WorkingRows, fitted_rows, irls, linearise
+from statreg.solvers.least_squares import Problem, solve
 from statreg.solvers.separation import Separation, find_separation
 
 WIDE = 1000
@@ -105,6 +107,11 @@ class GamSpec(ModelSpec):
     def make_family(self) -> Family:
         return family_named(self.family, self.link, self.power, self.theta)
 
+    @property
+    def takes_partitions(self) -> bool:
+        family = self.make_family()
+        return (family.name, family.link_name) == ("gaussian", "identity")
+
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> GamFit:
         family = self.make_family()
         with single_threaded_blas():
@@ -115,22 +122,20 @@ class GamSpec(ModelSpec):
 
     def _solve(self, family: Family, prepared: Prepared, response: Response) -> GamFit:
         assert isinstance(prepared.encoder, AdditiveEncoder)
-        rows = response.observations(prepared)
-        plain = rows.design.select(np.arange(len(prepared.encoder.parametric.names)))
-        layout = Layout(prepared.encoder, least_squares(plain, rows.response, rows.weights))
-        rotated = replace(rows, design=layout.rotated(rows.design))
+        rows, plain = response.rows(prepared, family), np.arange(len(prepared.encoder.parametric.names))
+        parametric = changed(rows, lambda part: Problem(part.design.select(plain), part.response, part.weights))
+        layout = Layout(prepared.encoder, solve(parametric))
+        rotated = changed(rows, lambda part: replace(part, design=layout.rotated(part.design)))
         if (free := int(np.count_nonzero(~layout.penalties.any(axis=0)))) >= rows.count:
             raise FitError(f"{counted(rows.count, 'row')} cannot fit even the model's {free} unpenalised coefficients.")
         if (family.name, family.link_name) != ("gaussian", "identity"):
             solution = solve_generalised(rotated, family, layout.penalties, self.method, layout.bounds)
         else:
-            target = rows.response if rows.offset is None else rows.response - rows.offset
-            problem = Problem(rotated.design, target, rows.weights)
-            solution = solve_gaussian(problem, layout.penalties, self.method, layout.bounds)
-            at = linearise(rotated, family, rotated.design.times(solution.coefficients))
-            solution = replace(
-                solution, result=IrlsResult(family, solution.coefficients, None, at, at.deviance, 1, True)
-            )
+            solution = solve_gaussian(changed(rotated, _less_offset), layout.penalties, self.method, layout.bounds)
+            at = linearise(rotated.sample, family, rotated.sample.design.times(solution.coefficients))
+            result = IrlsResult(family, solution.coefficients, None, at, at.deviance, 1, True)
+            deviance = fitted_rows(rotated, result).reduce(lambda pair: pair[1].deviance)
+            solution = replace(solution, result=replace(result, deviance=deviance))
         return self._assemble(prepared, response, layout, rotated, solution)
 
     def prepare_additive(self, family: Family, data: pd.DataFrame, like: Fit | None) -> tuple[Prepared, Response]:
@@ -148,20 +153,24 @@ class GamSpec(ModelSpec):
         if unknown := self.knots.keys() - {node.label for term in asked for node in term.variables}:
             raise OptionError(f"knots names {listing(sorted(unknown))}, which no smooth has as a variable.")
         codings, knots = frame.encoder(terms).codings, {name: np.array(at) for name, at in self.knots.items()}
-        learnt = list(map(SmoothLearner(frame.values, codings, _column_means, knots, self.select).learn, asked))
+        means = partial(_column_means, prepared.parts)
+        learnt = list(map(SmoothLearner(frame.values, codings, means, knots, self.select).learn, asked))
         encoder = AdditiveEncoder(terms, codings, plain.memory, plain, tuple(smooth for smooth, _ in learnt))
         refuse_too_wide(len(encoder.names))
         _warn_of_absent_means(encoder)
         design = joined(prepared.design, [block for _, block in learnt])
-        return replace(prepared, encoder=encoder, design=design), response
+        parts = prepared.parts and prepared.parts.map(
+            lambda part: replace(part, encoder=encoder, design=part.frame.design(encoder))
+        )
+        return replace(prepared, encoder=encoder, design=design, parts=parts), response
 
     def _assemble(
-        self, prepared: Prepared, response: Response, layout: Layout, rotated: Observations, solution: AdditiveSolution
+        self, prepared: Prepared, response: Response, layout: Layout, rotated: GlmRows, solution: AdditiveSolution
     ) -> GamFit:
         result, posterior = solution.result, Posterior(solution, layout.encoder.curves, layout.places)
         assert result is not None
         family, at = result.family, result.working
-        statistics = _statistics(rotated, response, result, posterior)
+        statistics = _statistics(rotated, result, posterior)
         dispersion = statistics["sigma"] ** 2 if "sigma" in statistics else statistics["dispersion"]
         df = math.inf if family.fixed_dispersion else statistics["df_resid"]
         gaussian = (family.name, family.link_name) == ("gaussian", "identity")
@@ -177,6 +186,8 @@ class GamSpec(ModelSpec):
             else replace(test, statistic=math.nan, p_value=math.nan)
             for test, curve in zip(posterior.tests(dispersion, df), layout.encoder.curves, strict=True)
         )
+        parts = prepared.parts or Parts(rotated.count, prepared)
+        sum_of_columns = parts.reduce(lambda part: layout.column_means(part.design) * part.design.rows)
         shared: dict[str, Any] = {
             "spec": self,
             "encoder": layout.encoder,
@@ -185,17 +196,27 @@ class GamSpec(ModelSpec):
             "training": glm_training(prepared, response, at.mean, working),
             "estimates": layout.estimates(posterior.turned(solution.coefficients), covariance, df),
             "smooth_tests": tests,
-            "column_means": layout.column_means(prepared.design),
+            "column_means": sum_of_columns / rotated.count,
             "smoothing": layout.by_curve(np.exp(solution.log_smoothing)),
         }
         if gaussian:
-            return GaussianGamFit(**shared, unlog=unlog_for(prepared.response_node, at.residuals))
+            residuals = fitted_rows(rotated, result).map(lambda pair: pair[1].residuals)
+            return GaussianGamFit(**shared, unlog=unlog_for(prepared.response_node, residuals))
         return GeneralisedGamFit(**shared, family=family, response_levels=response.levels)
 
 
-def _column_means(block: Block) -> Array:
-    assert block.codes is not None
-    return column_means(Design(len(block.codes), (block,)))
+def _less_offset(part: Observations) -> Problem:
+    return Problem(part.design, part.response if part.offset is None else part.response - part.offset, part.weights)
+
+
+def _column_means(parts: Parts[Prepared] | None, block: Block, basis_of: Callable[[Any], Block]) -> Array:
+    def means(block: Block) -> Array:
+        assert block.codes is not None
+        return column_means(Design(len(block.codes), (block,)))
+
+    if parts is None:
+        return means(block)
+    return np.asarray(parts.reduce(lambda part: means(basis_of(part.frame.values)) * part.design.rows) / parts.count)
 
 
 def _warn_of_absent_means(encoder: AdditiveEncoder) -> None:
@@ -212,19 +233,19 @@ def _warn_of_absent_means(encoder: AdditiveEncoder) -> None:
             )
 
 
-def _check(layout: Layout, rows: Observations, posterior: Posterior) -> Array | None:
+def _check(layout: Layout, rows: GlmRows, posterior: Posterior) -> Array | None:
     """Warn of any doubts about the solution. Gives the directions in which separation leaves it unbounded."""
     solution, result = posterior.solution, posterior.solution.result
     assert result is not None
     kept, at = solution.quadratic.kept, result.working
-    if (separation := _separation(rows, result, layout.penalties.sum(axis=0) == 0)) is not None:
+    if (separation := _separation(rows.sample, result, layout.penalties.sum(axis=0) == 0)) is not None:
         directions = np.nan_to_num(layout.conditioner.restore(posterior.turned(separation.directions)))
         directions[np.abs(directions) < 1e-9 * np.abs(directions).max(axis=0)] = 0
         separation = replace(separation, columns=np.flatnonzero(directions.any(axis=1)))
         warn_of_separation(separation, layout.encoder, result.family, rows.count)
         return directions
     warn_of_doubts(result)
-    dropped = np.ones(rows.design.width, dtype=bool)
+    dropped = np.ones(rows.sample.design.width, dtype=bool)
     dropped[kept] = False
     if repeated := [
         c.label for c, place in zip(posterior.curves, posterior.places, strict=True) if dropped[place].any()
@@ -237,7 +258,7 @@ def _check(layout: Layout, rows: Observations, posterior: Posterior) -> Array | 
     rounding = max(solution.quadratic.floor, 1e-28 * sum_of_squares(at.predictor, at.weights))
     if not result.family.fixed_dispersion and result.deviance <= rounding:
         warn("The fit is exact to rounding error, so its standard errors and tests mean nothing.", FitWarning)
-    elif result.family.outcome == "binary" and result.deviance < 0.1 and (rows.response % 1 == 0).all():
+    elif result.family.outcome == "binary" and result.deviance < 0.1 and (rows.sample.response % 1 == 0).all():
         warn("Complete separation: the smooths predict every row perfectly, so no error or test holds.", FitWarning)
         return np.eye(len(layout.encoder.names))
     elif not solution.converged:
@@ -260,28 +281,42 @@ def _separation(rows: Observations, result: IrlsResult, free: Array) -> Separati
     return replace(separation, directions=np.eye(len(free))[:, free] @ separation.directions)
 
 
-def _statistics(rows: Observations, response: Response, result: IrlsResult, posterior: Posterior) -> dict[str, float]:
+def _statistics(rows: GlmRows, result: IrlsResult, posterior: Posterior) -> dict[str, float]:
     """Those of mgcv's summary and logLik."""
     family, mean, edf = result.family, result.working.mean, float(posterior.edf.sum())
     # The null model has a mean even where the formula has no intercept.
-    constant = replace(rows, design=Design.from_columns([], rows.count, intercept=True))
-    statistics = glm_statistics(constant, response, result, edf)
+    statistics = glm_statistics(rows, result, edf, constant=True)
     if not family.fixed_dispersion and family.name != "gaussian":
         # Fletcher's (2012) correction steadies Pearson's estimate when the data is sparse.
         step = 1e-5 * np.minimum(mean, 1 - mean if family.outcome == "binary" else mean)
         slope = np.log(family.variance(mean + step) / family.variance(mean - step)) / (2 * step)
-        statistics["dispersion"] /= 1 + max(-0.9, float(np.nanmean(slope * (rows.response - mean))))
+        statistics["dispersion"] /= 1 + max(-0.9, float(np.nanmean(slope * (rows.sample.response - mean))))
     allowance = posterior.smoothing_edf(statistics["dispersion"])
     if "log_lik" in statistics:
         count = edf + allowance + family.extra_parameters
         statistics["aic"] = -2 * statistics["log_lik"] + 2 * count
         statistics["bic"] = -2 * statistics["log_lik"] + math.log(rows.count) * count
-    root = 1.0 if rows.weights is None else np.sqrt(rows.weights)
-    total = np.var(root * (rows.response - np.average(rows.response, weights=rows.weights)))
-    unexplained = np.var(root * (rows.response - mean)) / total * (rows.count - 1) / statistics["df_resid"]
+    unexplained = _variance_share(rows, result) * (rows.count - 1) / statistics["df_resid"]
     explained = 1 - statistics["deviance"] / np.float64(statistics["null_deviance"])
     fit = {"adj_r_squared": 1 - unexplained, "deviance_explained": explained}
     if (family.name, family.link_name) == ("gaussian", "identity"):
         fit = {"r_squared": explained, **fit, "sigma": math.sqrt(statistics.pop("dispersion"))}
     sizes = {"edf": edf, "ref_df": posterior.unbiased_edf.sum() + allowance}
     return {name: float(value) for name, value in (fit | statistics | sizes).items()}
+
+
+def _variance_share(rows: GlmRows, result: IrlsResult) -> float:
+    """The variance of the weighted residuals, over that of the weighted response about its mean."""
+    # Sums about a rough centre lose no digits, and give those about the mean without a second pass.
+    centre = np.average(rows.sample.response, weights=rows.sample.weights)
+
+    def products(pair: tuple[Observations, WorkingRows]) -> Array:
+        part, ones = pair[0], np.ones(pair[0].count)
+        root = ones if part.weights is None else np.sqrt(part.weights)
+        columns = np.array([ones, root, root * (part.response - centre), root * (part.response - pair[1].mean)])
+        return np.asarray(columns @ columns.T)
+
+    sums = fitted_rows(rows, result).reduce(products)
+    about_means = sums - np.outer(sums[0], sums[0]) / rows.count
+    response = np.array([0, -sums[1, 2] / sums[1, 1], 1, 0])
+    return float(about_means[3, 3] / (response @ about_means @ response))

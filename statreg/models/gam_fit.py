@@ -11,9 +11,8 @@ from statreg.core.arrays import Array
 from statreg.core.errors import listing
 from statreg.core.numbers import format_number, format_p
 from statreg.core.options import public
-from statreg.core.protocols import require_scored
 from statreg.formula.smooths import AdditiveEncoder
-from statreg.inference.covariance import CovarianceChoice
+from statreg.inference.covariance import CovarianceChoice, scored_rows
 from statreg.inference.smooth_tests import SmoothTest, smooth_test
 from statreg.inference.wald import coefficient_table
 from statreg.models.gaussian import GaussianFit
@@ -102,8 +101,9 @@ class GamFit(ParametricFit):
         fit = super().with_covariance(choice)
         if choice.is_default:
             return replace(fit, robust_tests=None)
-        working, covariance = require_scored(self, "A robust covariance"), fit.estimates.covariance
-        gram = banded_gram(replace(working.conditioned, mix=None), working.weights)
+        rows, covariance = scored_rows(self), fit.estimates.covariance
+        working = rows.sample
+        gram = rows.reduce(lambda part: banded_gram(replace(part.conditioned, mix=None), part.weights))
         if (mix := working.conditioner.mix) is not None:
             gram = mix.T @ gram @ mix
         bias = working.dispersion * (working.bread - working.bread @ gram @ working.bread)

@@ -10,6 +10,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError
 from statreg.core.options import one_of, public
+from statreg.core.partitions import Parts, in_partition
 from statreg.core.protocols import Fit, Link, require_scored
 from statreg.diagnostics.influence import influence_columns
 from statreg.formula.columns import from_series
@@ -18,6 +19,7 @@ from statreg.formula.model_frame import checked_weights
 from statreg.formula.parser import parse
 from statreg.formula.syntax import Call, Literal, Name, Node, ungroup
 from statreg.io.frames import aligned
+from statreg.models.lazy import by_partition
 from statreg.models.parametric import ParametricFit
 
 _LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
@@ -38,7 +40,7 @@ class Unlog:
         return np.asarray(self.smearing * self.rate * np.exp(self.rate * z))
 
 
-def unlog_for(response: Node, residuals: Array) -> Unlog | None:
+def unlog_for(response: Node, residuals: Array | Parts[Array]) -> Unlog | None:
     """For a response `log(y)`, `log(y + constant)`, `log1p(y)` or another base; else None."""
     call = ungroup(response)
     if not isinstance(call, Call) or (name := call.function.removeprefix("np.")) not in _LOG_BASES:
@@ -51,7 +53,13 @@ def unlog_for(response: Node, residuals: Array) -> Unlog | None:
         base = float(rest[0].value or math.nan)
     if getattr(inner, "operators", None) == ("+",):
         start += sum(float(part.value or 0) for part in inner.children if isinstance(part, Literal))
-    return Unlog(math.log(base), start, float(np.mean(np.exp(math.log(base) * residuals))))
+    rate, parts = math.log(base), residuals if isinstance(residuals, Parts) else Parts(len(residuals), residuals)
+    return Unlog(rate, start, parts.reduce(lambda part: float(np.exp(rate * part).sum())) / parts.count)
+
+
+def whole_totals(fit: Fit) -> tuple[float, float] | None:
+    """On one partition, the whole fit's residual df and deviance, by which its rows are studentised."""
+    return (fit.statistics["df_resid"], fit.statistics["deviance"]) if in_partition() else None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -65,6 +73,7 @@ class GaussianFit(ParametricFit):
         return frozenset({"mean", "variance", "normality", "independence"})
 
     @public
+    @by_partition
     def residuals(self, type: str = "response") -> pd.Series:
         """Observed less fitted. The "pearson" and "deviance" kinds are times the root of the weights."""
         one_of("type", type, ["response", "working", "pearson", "deviance"])
@@ -72,9 +81,12 @@ class GaussianFit(ParametricFit):
         return residuals if weights is None or type in ("response", "working") else residuals * np.sqrt(weights)
 
     @public
+    @by_partition
     def augment(self) -> pd.DataFrame:
         """For the rows used: fitted values, residuals, leverage, Cook's distance and scaled residuals."""
-        return super().augment().assign(**influence_columns(require_scored(self, "augment()")))
+        return (
+            super().augment().assign(**influence_columns(require_scored(self, "augment()"), totals=whole_totals(self)))
+        )
 
     def noise_variances(self, rows: NewRows, weights: Any) -> Array | float:
         return noise_variances(self, rows, weights)

@@ -10,16 +10,19 @@ from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.errors import FitWarning, counted, listing, warn
 from statreg.core.options import one_of, public
+from statreg.core.partitions import changed, parts_of
 from statreg.core.protocols import Link, require_scored
 from statreg.core.training import Training, WorkingProblem
 from statreg.diagnostics.influence import influence_columns
 from statreg.formula.encoder import Encoder
+from statreg.models.gaussian import whole_totals
+from statreg.models.lazy import by_partition
 from statreg.models.parametric import ParametricFit
 from statreg.models.response import Response, observed_response
 from statreg.models.spec import Prepared
 from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.families import Family, NegativeBinomial
-from statreg.solvers.irls import IrlsResult, Observations, irls, linearise
+from statreg.solvers.irls import GlmRows, IrlsResult, Observations, WorkingRows, fitted_rows, irls, linearise
 from statreg.solvers.likelihood import DEVIANCE_TOLERANCE, LARGEST_THETA
 from statreg.solvers.separation import Separation
 from statreg.tables.table import Facts
@@ -57,6 +60,7 @@ class GeneralisedFit(ParametricFit):
         return tuple(facts)
 
     @public
+    @by_partition
     def residuals(self, type: str = "deviance") -> pd.Series:
         """For the rows used: "deviance", "pearson", "working" or "response"."""
         one_of("type", type, ["deviance", "pearson", "working", "response"])
@@ -73,13 +77,15 @@ class GeneralisedFit(ParametricFit):
         return pd.Series(values, training.index, name="resid", copy=True)
 
     @public
+    @by_partition
     def augment(self) -> pd.DataFrame:
         """For the rows used: fitted means, deviance residuals, leverage, Cook's distance and scaled residuals."""
         table = super().augment()
         # R studentises by a leave-one-out dispersion in all but these two families.
         fixed = self.family.name in ("binomial", "poisson")
         working = require_scored(self, "augment()")
-        return table.assign(**influence_columns(working, table["resid"].to_numpy(), fixed_dispersion=fixed))
+        residuals, totals = table["resid"].to_numpy(), whole_totals(self)
+        return table.assign(**influence_columns(working, residuals, fixed_dispersion=fixed, totals=totals))
 
 
 def _ones(weights: Array | None) -> Array | float:
@@ -91,44 +97,71 @@ def glm_training(prepared: Prepared, response: Response, fitted: Array, working:
     return replace(prepared.training(response.values, fitted, working), weights=response.weights)
 
 
-def glm_statistics(rows: Observations, response: Response, result: IrlsResult, parameters: float) -> dict[str, float]:
-    """R's summary.glm, logLik, AIC and BIC. `parameters` is the rank, or the effective degrees of freedom."""
-    family, working, df = result.family, result.working, rows.count - parameters
-    dispersion = 1.0
-    if not family.fixed_dispersion:
-        dispersion = sum_of_squares(working.residuals, working.weights) / df if df > 0 else math.nan
-        if df <= 0:
-            warn(f"With {counted(rows.count, 'row')}, nothing is left to estimate the dispersion.", FitWarning)
+def glm_statistics(rows: GlmRows, result: IrlsResult, parameters: float, *, constant: bool = False) -> dict[str, float]:
+    """R's summary.glm, logLik, AIC and BIC. `parameters` is the rank, or the effective degrees of freedom.
+
+    With `constant`, the null model has an intercept even if the design has none.
+    """
+    null_rows = changed(rows, only_intercept) if constant else rows
+    family, deviance, df = result.family, result.deviance, rows.count - parameters
+    total, responses, fractional = parts_of(rows).reduce(_totals)
+    mean, by_row = np.array([responses / total]), family.name == "gaussian"
+    has_likelihood, size = family.has_likelihood and not fractional, rows.count if by_row else total
+
+    def sums(pair: tuple[Observations, WorkingRows]) -> Array:
+        part, at = pair
+        # With its share of the deviance, a part has the dispersion of the whole, and the likelihoods add up.
+        share = deviance * ((part.count if by_row or part.weights is None else part.weights.sum()) / size)
+        return np.array([
+            0.0 if family.fixed_dispersion else sum_of_squares(at.residuals, at.weights),
+            family.log_likelihood(part.response, at.mean, part.weights, share, part.trials) if has_likelihood else 0.0,
+            _null_sum(only_intercept(part) if constant else part, family, mean),
+        ])  # fmt: skip
+
+    pearson, log_lik, null_sum = fitted_rows(rows, result).reduce(sums)
+    dispersion = 1.0 if family.fixed_dispersion else pearson / df if df > 0 else math.nan
+    if df <= 0 and not family.fixed_dispersion:
+        warn(f"With {counted(rows.count, 'row')}, nothing is left to estimate the dispersion.", FitWarning)
     statistics = {}
-    if family.has_likelihood and response.whole:
-        log_lik = family.log_likelihood(rows.response, working.mean, rows.weights, result.deviance, response.trials)
+    if has_likelihood:
         count = parameters + family.extra_parameters
         statistics = {
             "log_lik": log_lik,
             "aic": -2 * log_lik + 2 * count,
             "bic": -2 * log_lik + math.log(rows.count) * count,
         }
-    statistics |= {"deviance": result.deviance, "null_deviance": null_deviance(rows, family), "dispersion": dispersion}
+    null = _null_deviance(null_rows, family, mean, null_sum, total)
+    statistics |= {"deviance": deviance, "null_deviance": null, "dispersion": dispersion}
     if isinstance(family, NegativeBinomial):
         statistics["theta"] = family.theta
     return {name: float(value) for name, value in (statistics | {"df_resid": df}).items()}
 
 
-def null_deviance(rows: Observations, family: Family) -> float:
+def _totals(part: Observations) -> Array:
+    total = part.count if part.weights is None else part.weights.sum()
+    return np.array([total, weighted_sum(part.response, part.weights), not part.whole])
+
+
+def _null_sum(part: Observations, family: Family, mean: Array) -> float:
+    """The null deviance or, where that takes a search, the sum of the exposures."""
+    if not part.design.intercept:
+        return linearise(part, family, np.zeros(part.count)).deviance
+    terms = family.deviances(part.response, mean) if part.offset is None else np.exp(part.offset)
+    return weighted_sum(terms, part.weights)
+
+
+def only_intercept(part: Observations) -> Observations:
+    return replace(part, design=Design.from_columns([], part.count, intercept=True))
+
+
+def _null_deviance(rows: GlmRows, family: Family, mean: Array, null_sum: float, total: float) -> float:
     """With only the offset, and the intercept if the design has one."""
-    intercept = rows.design.intercept
-    if not intercept:
-        return linearise(rows, family, np.zeros(rows.count)).deviance
-    total = rows.count if rows.weights is None else rows.weights.sum()
-    mean = np.array([weighted_sum(rows.response, rows.weights) / total])
-    if mean[0] in family.bounds:
+    if rows.sample.design.intercept and mean[0] in family.bounds:
         return 0.0
-    if rows.offset is None:
-        return weighted_sum(family.deviances(rows.response, mean), rows.weights)
-    start = family.link(mean)
-    if family.link_name == "log":
-        start = start - np.log(weighted_sum(np.exp(rows.offset), rows.weights) / total)
-    constant = replace(rows, design=Design.from_columns([], rows.count, intercept=True))
+    if not rows.sample.design.intercept or rows.sample.offset is None:
+        return null_sum
+    start = family.link(mean) - (np.log(null_sum / total) if family.link_name == "log" else 0)
+    constant = changed(rows, only_intercept)
     return irls(constant, family, start=start, tolerance=DEVIANCE_TOLERANCE).deviance
 
 
@@ -156,7 +189,7 @@ def warn_of_separation(
 ) -> None:
     term_of = {column: term for term, columns in encoder.term_columns.items() for column in columns}
     terms = listing(dict.fromkeys(term_of[j] for j in separation.columns if j in term_of))
-    perfect = len(separation.rows)
+    perfect = separation.rows
     kind = "Complete separation" if perfect == rows else "Quasi-separation"
     what = "predicted perfectly" if family.outcome == "binary" else "all zero, and fitted as exactly zero"
     cause = f"by {terms}: {perfect:,} of {rows:,} rows are {what}" if terms else "since the response never varies"

@@ -77,6 +77,10 @@ class GlmSpec(ModelSpec):
     def make_family(self) -> Family:
         return family_named(self.family, self.link, self.power, self.theta)
 
+    @property
+    def takes_partitions(self) -> bool:
+        return self.method == "ml"
+
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> ModelFit:
         if len(parse_formula(self.formula).parts) > 1:
             from statreg.models.absorbed_glm import estimate_glm
@@ -84,8 +88,8 @@ class GlmSpec(ModelSpec):
             return estimate_glm(self, data, like)
         family = self.make_family()
         prepared, response = prepare_with_response(self, family, data, like)
-        rows = response.observations(prepared)
-        result = firth(rows, family) if self.method == "firth" else fit_past_pure_cells(rows, family)
+        rows = response.rows(prepared, family)
+        result = firth(rows.sample, family) if self.method == "firth" else fit_past_pure_cells(rows, family)
         separation = find_separation(rows, result)
         if separation is None:
             warn_of_doubts(result)
@@ -98,9 +102,9 @@ class GlmSpec(ModelSpec):
         if separation is not None or result.blocked:
             # The extreme weights, and not the columns, are then what is ill-conditioned.
             solution = replace(solution, fragile=np.arange(0))
-        statistics = glm_statistics(rows, response, result, solution.rank)
+        statistics = glm_statistics(rows, result, solution.rank)
         working = WorkingProblem(
-            rows.design, at.weights, at.residuals, solution.conditioner, solution.bread, solution.rank,
+            prepared.design, at.weights, at.residuals, solution.conditioner, solution.bread, solution.rank,
             statistics["dispersion"], least_squares=False,
         )  # fmt: skip
         covariance = replace(classical(working), unbounded=None if separation is None else separation.directions)

@@ -1,7 +1,7 @@
 """Ordinary and weighted least squares."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -13,6 +13,7 @@ from statreg.core.design import Design
 from statreg.core.distributions import f_p_value
 from statreg.core.errors import FitWarning, counted, warn
 from statreg.core.options import public
+from statreg.core.partitions import Parts
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
 from statreg.formula.terms import parse_formula
@@ -21,8 +22,8 @@ from statreg.inference.wald import columns_test
 from statreg.models.entry import fit_model
 from statreg.models.gaussian import GaussianFit, unlog_for
 from statreg.models.parametric import ParametricFit, named_estimates
-from statreg.models.spec import ModelSpec
-from statreg.solvers.least_squares import Solution, least_squares
+from statreg.models.spec import ModelSpec, Prepared
+from statreg.solvers.least_squares import Problem, Solution, cross_products, least_squares, rough_shift, solve
 
 P = TypeVar("P", bound=ParametricFit)
 
@@ -40,9 +41,9 @@ def lm(
 ) -> "LinearFit":
     """Fit a linear model by least squares, as R's `lm` does.
 
-    `data` is a pandas, Polars or Arrow table, a dict of columns, or a file's path. `weights` (inverse variances)
-    and `subset` are expressions over the columns, or arrays. `vcov` is "HC0" to "HC3" or "HAC", and `cluster`
-    lists the terms to cluster by. `context` gives the formula further constants and functions.
+    `data` is a pandas, Polars or Arrow table, a dict of columns, a file's path or a Dask frame. `weights`
+    (inverse variances) and `subset` are expressions over the columns, or arrays. `vcov` is "HC0" to "HC3" or "HAC",
+    and `cluster` lists the terms to cluster by. `context` gives the formula further constants and functions.
     Factors after a bar are absorbed: "y ~ x | firm + year".
     """
     spec = LinearSpec(formula=formula)
@@ -52,18 +53,33 @@ def lm(
 
 @dataclass(frozen=True, kw_only=True)
 class LinearSpec(ModelSpec):
+    @property
+    def takes_partitions(self) -> bool:
+        return True
+
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> "LinearFit":
         if len(parse_formula(self.formula).parts) > 1:
             from statreg.models.absorbed import estimate_linear
 
             return estimate_linear(self, data, like)
-        prepared = self.prepare(data, like)
-        design, weights, offset = prepared.design, prepared.frame.weights, prepared.offset
-        response = prepared.numeric_response()
-        solution, working = regress(design, response if offset is None else response - offset, weights)
-        residuals, fitted = working.residuals, response - working.residuals
+        prepared = self.prepare(data, like, plan=_plan_products)
+        rows = prepared.rows(_problem)
+        design, weights, response = prepared.design, prepared.frame.weights, prepared.numeric_response()
+        solution = solve(rows, prepared.ahead)
+        residuals = rows.sample.response - solution.predict(design)
+        fitted = response - residuals
+        all_residuals: Array | Parts[Array] = residuals
         tested, explained = solution.rank - design.intercept, sum_of_squares(solution.effects[int(design.intercept) :])
-        statistics = least_squares_statistics(fitted, residuals, weights, solution.rank, tested, explained)
+        totals = None
+        if isinstance(rows, Parts):
+            all_residuals = rows.map(lambda part: part.response - solution.predict(part.design))
+            unexplained = solution.unexplained or rows.reduce(
+                lambda part: sum_of_squares(part.response - solution.predict(part.design), part.weights)
+            )
+            totals = rows.count, unexplained, prepared.log_weights
+        statistics = least_squares_statistics(fitted, residuals, weights, solution.rank, tested, explained, totals)
+        variance = statistics["deviance"] / statistics["df_resid"] if statistics["df_resid"] else math.nan
+        working = _working(design, weights, residuals, solution, variance)
         return LinearFit(
             spec=self,
             encoder=prepared.encoder,
@@ -71,8 +87,22 @@ class LinearSpec(ModelSpec):
             statistics=statistics,
             training=prepared.training(response, fitted, working),
             estimates=named_estimates(prepared.encoder, solution, classical(working), statistics["df_resid"]),
-            unlog=unlog_for(prepared.response_node, residuals),
+            unlog=unlog_for(prepared.response_node, all_residuals),
         )
+
+
+def _problem(prepared: Prepared) -> Problem:
+    response, offset = prepared.numeric_response(), prepared.offset
+    return Problem(prepared.design, response if offset is None else response - offset, prepared.frame.weights)
+
+
+def _plan_products(first: Prepared) -> tuple[Array, Callable[[Prepared], Array]]:
+    shift = rough_shift(_problem(first))
+    return shift, lambda part: cross_products(shift, _problem(part))
+
+
+def _working(design: Design, weights: Array | None, residuals: Array, fit: Solution, variance: float) -> WorkingProblem:
+    return WorkingProblem(design, weights, residuals, fit.conditioner, fit.bread, fit.rank, variance)
 
 
 def regress(design: Design, response: Array, weights: Array | None) -> tuple[Solution, WorkingProblem]:
@@ -81,24 +111,33 @@ def regress(design: Design, response: Array, weights: Array | None) -> tuple[Sol
     residuals = response - solution.predict(design)
     df = design.rows - solution.rank
     variance = sum_of_squares(residuals, weights) / df if df else math.nan
-    return solution, WorkingProblem(
-        design, weights, residuals, solution.conditioner, solution.bread, solution.rank, variance
-    )
+    return solution, _working(design, weights, residuals, solution, variance)
 
 
 def least_squares_statistics(
-    fitted: Array, residuals: Array, weights: Array | None, parameters: int, tested: int, explained: float
+    fitted: Array,
+    residuals: Array,
+    weights: Array | None,
+    parameters: int,
+    tested: int,
+    explained: float,
+    totals: tuple[int, float, float] | None = None,
 ) -> dict[str, float]:
-    """`linear_statistics` for rows in memory."""
+    """`linear_statistics` from the rows or, if they are a sample, the `totals`: rows, unexplained and log weights."""
+    rows, unexplained, log_weights = totals or (
+        len(residuals),
+        sum_of_squares(residuals, weights),
+        0.0 if weights is None else float(np.log(weights).sum()),
+    )
     statistics = linear_statistics(
-        rows=len(residuals),
+        rows=rows,
         parameters=parameters,
         tested=tested,
         explained=explained,
-        unexplained=sum_of_squares(residuals, weights),
-        log_weights=0.0 if weights is None else float(np.log(weights).sum()),
+        unexplained=unexplained,
+        log_weights=log_weights,
     )
-    if statistics["df_resid"] and statistics["deviance"] <= 1e-29 * sum_of_squares(fitted, weights):
+    if statistics["df_resid"] and unexplained / rows <= 1e-29 * sum_of_squares(fitted, weights) / len(fitted):
         warn("The fit is exact to rounding error, so its standard errors and tests mean nothing.", FitWarning)
     return statistics
 

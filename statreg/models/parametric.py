@@ -17,6 +17,7 @@ from statreg.inference.prediction import linear_predictor, predictor_variances, 
 from statreg.inference.wald import coefficient_table, wald_columns
 from statreg.models.entry import bind_options
 from statreg.models.fit import ModelFit
+from statreg.models.lazy import predicts_by_partition
 from statreg.reporting.summary import coefficient_rows, summarise
 from statreg.solvers.least_squares import Solution
 from statreg.tables.table import Facts, Summary, Table
@@ -124,11 +125,10 @@ class ParametricFit(ModelFit):
 
     def _choosing(self, vcov: str | None, cluster: Any, **options: Any) -> Self:
         """With the choice in its spec and any array among its columns, but its estimates as they were."""
-        training = self.rows("with_vcov()")
         spec = self.spec.with_options(covariance=CovarianceChoice())
-        spec, frame = bind_options(spec, training.data, vcov=vcov, cluster=cluster)
+        spec, frame = bind_options(spec, self.given_data("with_vcov()"), vcov=vcov, cluster=cluster)
         spec = spec.with_options(covariance=replace(spec.covariance, **options))
-        return replace(self, spec=spec, training=replace(training, data=frame))
+        return replace(self, spec=spec, training=self.training and replace(self.training, data=frame))
 
     def with_covariance(self, choice: CovarianceChoice) -> Self:
         return replace(self, estimates=estimates_with(self, choice))
@@ -141,6 +141,7 @@ class ParametricFit(ModelFit):
         return self.link.inverse(linear_predictor(self.estimates, self.encode(data, lenient=lenient), lenient=lenient))
 
     @public
+    @predicts_by_partition
     def predict(
         self,
         new: Any = None,

@@ -8,15 +8,16 @@ import pandas as pd
 from statreg.core.arrays import Array, product
 from statreg.core.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from statreg.core.numbers import format_number
+from statreg.core.partitions import in_partition, is_partitioned
 from statreg.core.protocols import Fit
 from statreg.core.training import Training
 from statreg.formula.coding import refuse_numbers_as_text
 from statreg.formula.encoder import Encoder, with_levels
-from statreg.formula.syntax import Node, ungroup
+from statreg.formula.syntax import Call, Node, ungroup
 from statreg.formula.values import Column, Factor, Matrix, as_numbers
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.families import Family
-from statreg.solvers.irls import Observations
+from statreg.solvers.irls import GlmRows, Observations
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,21 +34,35 @@ class Response:
     whole: bool = True
 
     def observations(self, prepared: Prepared) -> Observations:
-        return Observations(prepared.design, self.values, self.weights, prepared.offset)
+        return Observations(prepared.design, self.values, self.weights, prepared.offset, self.trials, self.whole)
+
+    def rows(self, prepared: Prepared, family: Family) -> GlmRows:
+        """All the rows used, wherever they are held."""
+        levels, own = self.levels, self.observations(prepared)
+        if prepared.parts is None:
+            return own
+        return prepared.parts.map(lambda part: code_response(part, family, levels).observations(part), own)
 
 
 def prepare_with_response(
     spec: ModelSpec, family: Family, data: pd.DataFrame, like: Fit | None, **options: object
 ) -> tuple[Prepared, Response]:
     """`spec.prepare`, and its response coded for the family. Rows of no trials are left out, as having no weight."""
+    if is_partitioned(data):
+        node = ungroup(spec.terms(data).response or Node(""))
+        if family.outcome == "binary" and isinstance(node, Call) and node.function == "cbind":
+            spec = _without_untried(spec, node)
     prepared = spec.prepare(data, like, **options)  # type: ignore[arg-type]
     node = prepared.response_node
     column = prepared.frame.values[node.text]
     if family.outcome == "binary" and isinstance(column, Matrix) and not column.values.any(axis=1).all():
-        tried = " | ".join(f"({part.text}) != 0" for part in ungroup(node).children)
-        spec = replace(spec, weights=f"({spec.weights or 1}) * ({tried})")
-        prepared = spec.prepare(data, like, **options)  # type: ignore[arg-type]
+        prepared = _without_untried(spec, ungroup(node)).prepare(data, like, **options)  # type: ignore[arg-type]
     return prepared, code_response(prepared, family, getattr(like, "response_levels", None))
+
+
+def _without_untried(spec: ModelSpec, counts: Node) -> ModelSpec:
+    tried = " | ".join(f"({part.text}) != 0" for part in counts.children)
+    return replace(spec, weights=f"({spec.weights or 1}) * ({tried})")
 
 
 def code_response(prepared: Prepared, family: Family, levels: tuple[str, ...] | None = None) -> Response:
@@ -129,7 +144,7 @@ def _check_range(node: Node, values: Array, family: Family) -> None:
             f"{start} is zero in {counted(int((values == 0).sum()), 'row')}, but this {family.name} family needs "
             'positive values. For zeros, use family="tweedie" with power=1.5, or "quasipoisson".'
         )
-    if most <= 0 and family.link_name in ("log", "sqrt") and not family.reaches_bounds:
+    if most <= 0 and family.link_name in ("log", "sqrt") and not (family.reaches_bounds or in_partition()):
         raise DataError(f"{start} is never positive, so the {family.link_name} link cannot fit it.")
 
 

@@ -84,6 +84,7 @@ class _Sieve:
             texts = (value.formula, value.weights, value.covariance.cluster)
             self.modelled |= _words(parse(text) for text in texts if text)
             self.selecting |= _words([parse(value.subset)] if value.subset else [])
+        fields.pop("partitions", None)
         if "context" in fields:
             fields["context"] = self._context(fields["context"])
         if not self.rows:

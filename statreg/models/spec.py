@@ -1,8 +1,9 @@
 """The recipe that every model shares: a formula and options, with no data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 
 from statreg.core.arrays import Array
 from statreg.core.design import Design
-from statreg.core.errors import FormulaError, OptionError, did_you_mean, listing, recording
+from statreg.core.errors import FormulaError, OptionError, UnsupportedError, did_you_mean, listing, recording
+from statreg.core.partitions import Parts, is_partitioned
 from statreg.core.protocols import Fit
 from statreg.core.training import Training, WorkingProblem
 from statreg.formula.encoder import Encoder
@@ -19,20 +21,42 @@ from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Node, split, ungroup
 from statreg.formula.terms import Terms, expand, has_dot, parse_formula
 from statreg.inference.covariance import CovarianceChoice
-from statreg.io.frames import visible_columns
+from statreg.io.frames import NEEDS_MEMORY, visible_columns
 
 if TYPE_CHECKING:
     from statreg.models.fit import ModelFit
 
 
+# From some rows, a sum that a model will want over all of them: what fixes that sum, and the task that gives it.
+Plan = Callable[["Prepared"], tuple[Any, Callable[["Prepared"], Any]]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SampleTraining(Training):
+    """Stands in while a model is fitted on partitions."""
+
+    parts: "Parts[Prepared]"
+
+
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """The rows used and their design: all that a solver needs but the response, whose coding is the model's."""
+    """The rows used and their design: all that a solver needs but the response, whose coding is the model's.
+
+    Of a Dask frame it holds a sample, but the counts of all rows. `parts` then gives each partition's rows,
+    `log_weights` is their sum, and `ahead` holds the sum of a `Plan` if the first pass could make it.
+    """
 
     frame: ModelFrame
     encoder: Encoder
     design: Design
     offset: Array | None
+    parts: "Parts[Prepared] | None" = None
+    log_weights: float = 0.0
+    ahead: tuple[Any, Any] | None = None
+
+    def rows(self, form: Callable[["Prepared"], Any]) -> Any:
+        """All the rows used, in a solver's form."""
+        return form(self) if self.parts is None else self.parts.map(form)
 
     @property
     def response_node(self) -> Node:
@@ -44,7 +68,8 @@ class Prepared:
 
     def training(self, response: Array, fitted: Array, working: WorkingProblem | None = None) -> Training:
         frame = self.frame
-        return Training(
+        make: Callable[..., Training] = Training if self.parts is None else partial(SampleTraining, parts=self.parts)
+        return make(
             data=frame.scope.data,
             used=frame.used,
             design=self.design,
@@ -71,11 +96,22 @@ class ModelSpec(ABC):
         """Fit with the model's default covariance."""
 
     def fit(self, data: pd.DataFrame, like: Fit | None = None) -> "ModelFit":
+        if is_partitioned(data) and (not self.takes_partitions or len(parse_formula(self.formula).parts) > 1):
+            raise UnsupportedError(NEEDS_MEMORY)
         with recording() as notes, np.errstate(all="ignore"):
             fit = self.estimate(data, like)
+            if is_partitioned(data):
+                from statreg.models.partitioned import with_partitions
+
+                fit = with_partitions(fit)
             if not self.covariance.is_default:
                 fit = fit.with_covariance(self.covariance)
         return replace(fit, notes=tuple(notes)) if notes else fit
+
+    @property
+    def takes_partitions(self) -> bool:
+        """Whether `estimate` does nothing with the rows but sum over them, so that it can be given a Dask frame."""
+        return False
 
     @property
     def grouping(self) -> str | None:
@@ -104,13 +140,23 @@ class ModelSpec(ABC):
         terms: Terms | None = None,
         extra: Sequence[Node] = (),
         settings: Mapping[str, Any] | None = None,
+        plan: Plan | None = None,
     ) -> Prepared:
         """Choose the rows and build the design. `extra` variables are evaluated too, and their missing rows dropped."""
         terms = terms or self.terms(data)
         for variable in terms.variables:
             if len(split(ungroup(variable), "|")) > 1:
                 raise FormulaError(f"{variable} is a random effect, which sr.lmer fits. For 'or', write I{variable}.")
+        if is_partitioned(data):
+            from statreg.models.partitioned import prepare_partitions
+
+            return prepare_partitions(self, data, terms, extra, plan)
         memory = Memory(self.context, settings or {}) if like is None else like.encoder.scope(data).memory
+        return self.prepare_table(data, memory, terms, extra, like)
+
+    def prepare_table(
+        self, data: pd.DataFrame, memory: Memory, terms: Terms, extra: Sequence[Node], like: Fit | None = None
+    ) -> Prepared:
         scope = Scope(data, memory, response=terms.response, subset=self.subset, weights=self.weights)
         if terms.squares:
             terms = without_idle_squares(terms, scope) if like is None else like.encoder.terms

@@ -13,6 +13,7 @@ from statreg.core.arrays import Array, sum_of_squares, take
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.core.parallel import in_threads, spans
+from statreg.core.partitions import Parts, parts_of
 from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.families import Family
 from statreg.solvers.least_squares import Problem, Rows, solve
@@ -42,12 +43,17 @@ class GlmRows(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Rows in memory. `weights` are prior weights, and hold a binomial's trials."""
+    """Rows in memory. `weights` are prior weights, and hold a binomial's trials.
+
+    Only the likelihood reads `trials`, and whether the counts are `whole`.
+    """
 
     design: Design
     response: Array
     weights: Array | None = None
     offset: Array | None = None
+    trials: Array | None = None
+    whole: bool = True
 
     @property
     def count(self) -> int:
@@ -198,6 +204,14 @@ class IrlsResult:
     converged: bool
     drift: Array | None = None
     blocked: bool = False
+
+
+def fitted_rows(rows: GlmRows, result: IrlsResult) -> Parts[tuple[Observations, WorkingRows]]:
+    """Each part of the rows, linearised where the search ended."""
+    family, position = result.family, result.position
+    return parts_of(rows).map(
+        lambda part: (part, linearise(part, family, part.design.times(position))), (rows.sample, result.working)
+    )
 
 
 def irls(

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
@@ -75,6 +75,7 @@ class Solution:
 
     `effects` are the response's coordinates along the orthogonalised kept columns: their squares are the
     sequential sums of squares, the intercept's aside. `fragile` lists kept columns that R's tolerance would drop.
+    `unexplained` is the residual sum of squares, where the cross-products give it to about 11 digits.
     """
 
     coefficients: Array
@@ -86,6 +87,7 @@ class Solution:
     effects: Array
     null_space: Array | None
     fragile: Array
+    unexplained: float | None = None
 
     @property
     def rank(self) -> int:
@@ -115,14 +117,25 @@ def least_squares(design: Design, response: Array, weights: Array | None = None)
     return solve(Problem(design, response, weights))
 
 
-def solve(rows: Rows) -> Solution:
-    """Solve for the columns in order; one that repeats earlier columns gets a NaN coefficient."""
-    design = rows.sample.design
-    shift = np.zeros(design.width + 1)
-    if design.intercept:
-        shift[:-1], shift[-1] = design.centres(), rough_centre(rows.sample.response)
+def rough_shift(sample: Problem) -> Array:
+    """What to take from each column and the response, so that their cross-products do not cancel."""
+    shift = np.zeros(sample.design.width + 1)
+    if sample.design.intercept:
+        shift[:-1], shift[-1] = sample.design.centres(), rough_centre(sample.response)
+    return shift
+
+
+def solve(rows: Rows, known: tuple[Array, Array] | None = None) -> Solution:
+    """Solve for the columns in order; one that repeats earlier columns gets a NaN coefficient.
+
+    `known` is a shift and the rows' `cross_products` with it, which saves a pass.
+    """
+    design, shift = rows.sample.design, rough_shift(rows.sample)
     with blas_threads_for(design.width):
-        solution = _by_cholesky(rows, shift) if rows.count * design.width**2 > SMALL_QR else None
+        solution = None
+        if rows.count * design.width**2 > SMALL_QR:
+            known = known or (shift, rows.reduce(partial(cross_products, shift), operator.add))
+            solution = _by_cholesky(rows, *known)
         return solution or _by_qr(rows, shift)
 
 
@@ -215,7 +228,7 @@ def _norms(squares: Array, sums: Array, shift: Array) -> Array:
     return norms
 
 
-def _cross_products(shift: Array, part: Problem) -> Array:
+def cross_products(shift: Array, part: Problem) -> Array:
     return gram(part.augmented(shift), part.weights)
 
 
@@ -228,10 +241,9 @@ def _residual_products(shift: Array, combination: Array, part: Problem) -> Array
     return np.append(transposed_times(augmented, weighted)[:-1], sum_of_squares(residuals, part.weights))
 
 
-def _by_cholesky(rows: Rows, shift: Array) -> Solution | None:
+def _by_cholesky(rows: Rows, shift: Array, products: Array) -> Solution | None:
     """None when cross-products cannot give an accurate answer or a sure rank."""
     design = rows.sample.design
-    products = rows.reduce(partial(_cross_products, shift), operator.add)
     squares = products.diagonal()[:-1].copy()
     norms, centred_norms = _norms(squares, products[0, :-1], shift[:-1]), np.sqrt(squares)
     scale = np.append(np.where(squares > 0, centred_norms, 1), 1)
@@ -251,7 +263,10 @@ def _by_cholesky(rows: Rows, shift: Array) -> Solution | None:
     combination = factored.combination()
     if factored.inflation > REFINE_ABOVE:
         combination -= factored.correction(rows.reduce(partial(_residual_products, shift, combination), operator.add))
-    return factored.solution(combination, rows.count)
+    unexplained = float(products[-1, -1] - sum_of_squares(rotated[:, -1]))
+    cancelled = (np.abs(combination) @ np.append(centred_norms, np.sqrt(products[-1, -1]))) ** 2
+    solution = factored.solution(combination, rows.count)
+    return replace(solution, unexplained=unexplained) if unexplained > 1e-4 * cancelled else solution
 
 
 def _truly_aliased(rows: Rows, factored: _Factored) -> bool:

@@ -1,14 +1,14 @@
 """Find estimates that are infinite: separation in a binomial model, and cells of all-zero counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from statreg.core.arrays import Array, take
 from statreg.solvers.crossprod import gram
 from statreg.solvers.families import Family
-from statreg.solvers.irls import NEGLIGIBLE_STEP, IrlsResult, Observations
-from statreg.solvers.least_squares import least_squares
+from statreg.solvers.irls import NEGLIGIBLE_STEP, GlmRows, IrlsResult, Observations, WorkingRows, fitted_rows
+from statreg.solvers.least_squares import Problem, least_squares, solve
 from statreg.solvers.likelihood import maximum_likelihood
 
 # Below this many rows, walking an estimate out towards infinity costs less than looking ahead.
@@ -17,17 +17,17 @@ MANY_ROWS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Separation:
-    """`rows` are fitted exactly in the limit. The other rows say nothing of the coefficients along `directions`.
+    """This many `rows` are fitted exactly in the limit. The others say nothing of the coefficients along `directions`.
 
     `columns` are the coefficients involved, those that carry most of the divergence first.
     """
 
-    rows: Array
+    rows: int
     directions: Array
     columns: Array
 
 
-def find_separation(part: Observations, result: IrlsResult) -> Separation | None:
+def find_separation(rows: GlmRows, result: IrlsResult) -> Separation | None:
     """For a plain least-squares `Step`.
 
     Newton's steps stay long only along a direction in which the likelihood rises for ever (Albert and Anderson,
@@ -37,39 +37,49 @@ def find_separation(part: Observations, result: IrlsResult) -> Separation | None
     family = result.family
     if result.drift is None or not family.reaches_bounds or family.link_name in ("identity", "sqrt"):
         return None
-    scale = 1.0 if family.outcome == "binary" else float(part.response.mean()) or 1.0
-    gaps = np.abs(part.response - result.working.mean)
-    close = np.flatnonzero(gaps < 1e-3 * scale)
-    side = (part.response[close] == family.bounds[1]).astype(float) - (part.response[close] == family.bounds[0])
-    pushed = side * part.design.take(close).times(result.drift) * (-1 if family.link_name == "inverse" else 1)
-    perfect = np.zeros(part.count, dtype=bool)
-    # A row that has already arrived is pushed no further.
-    perfect[close] = (pushed > 1e-3) | ((side != 0) & (gaps[close] < 1e-13 * scale))
-    if not perfect.any():
+    drift, kept, fitted = result.drift, result.solution.kept, fitted_rows(rows, result)
+    scale = 1.0 if family.outcome == "binary" else float(rows.sample.response.mean()) or 1.0
+
+    def perfect(pair: tuple[Observations, WorkingRows]) -> Array:
+        part, gaps = pair[0], np.abs(pair[0].response - pair[1].mean)
+        close = np.flatnonzero(gaps < 1e-3 * scale)
+        side = (part.response[close] == family.bounds[1]).astype(float) - (part.response[close] == family.bounds[0])
+        pushed = side * part.design.take(close).times(drift) * (-1 if family.link_name == "inverse" else 1)
+        # A row that has already arrived is pushed no further.
+        return np.compress((pushed > 1e-3) | ((side != 0) & (gaps[close] < 1e-13 * scale)), close)
+
+    def problem(part: Observations, chosen: Array) -> Problem:
+        return Problem(part.design.select(kept).take(chosen), np.zeros(len(chosen)), take(part.weights, chosen))
+
+    def others(pair: tuple[Observations, WorkingRows]) -> Problem | None:
+        chosen = np.delete(np.arange(pair[0].count), perfect(pair))
+        return problem(pair[0], chosen) if len(chosen) else None
+
+    if not (count := fitted.reduce(lambda pair: len(perfect(pair)))):
         return None
-    kept, others = result.solution.kept, np.flatnonzero(~perfect)
-    design = part.design.select(kept)
     vectors: Array | None = np.eye(len(kept))
-    if len(others):
-        vectors = least_squares(design.take(others), np.zeros(len(others)), take(part.weights, others)).null_space
+    if count < rows.count:
+        sample = others(fitted.sample) or problem(rows.sample, np.arange(1))
+        vectors = solve(replace(fitted.map(others, sample), count=rows.count - count)).null_space
     if vectors is None:
         return None
+    # Spreads only order and scale the directions, so the rows at hand serve.
+    part, design = rows.sample, rows.sample.design.select(kept)
     spreads = np.sqrt(gram(design.shifted(design.centres())).diagonal() / design.rows)
-    if not len(others):
+    if count == rows.count:
         vectors = vectors / np.where(spreads > 0, spreads, 1)
     directions = np.zeros((part.design.width, vectors.shape[1]))
     directions[kept] = vectors
     order = np.argsort(-np.abs(result.drift[kept]) * spreads, kind="stable")
-    return Separation(np.flatnonzero(perfect), directions, kept[order[vectors[order].any(axis=1)]])
+    return Separation(count, directions, kept[order[vectors[order].any(axis=1)]])
 
 
-def fit_past_pure_cells(rows: Observations, family: Family) -> IrlsResult:
+def fit_past_pure_cells(rows: GlmRows, family: Family) -> IrlsResult:
     """`maximum_likelihood`, with a short cut for the commonest separation: a level whose responses all lie on a bound.
 
     The search would take some twenty ill-conditioned steps to fit such rows. Here it starts with them fitted.
     """
-    sides = _pure_cells(rows, family)
-    if sides is None or sides.all():
+    if not isinstance(rows, Observations) or (sides := _pure_cells(rows, family)) is None or sides.all():
         return maximum_likelihood(rows, family)
     along = least_squares(rows.design, sides)
     if np.abs(along.predict(rows.design) - sides).max() > 1e-9:

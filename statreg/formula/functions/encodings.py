@@ -22,7 +22,11 @@ def ordinal(site: CallSite, x: Node, levels: Value = None) -> Array:
     source = site.scope.factor(x)
     if levels is None and site.scope.fitting and source.kind != "ordered":
         raise FormulaError('the order must be given, as in ordinal(size, c("small", "medium", "large")).')
-    order = site.learn(lambda: source.levels) if levels is None else [label(level) for level in constants(levels)]
+    order = (
+        site.learn(lambda: source.levels, levels=source)
+        if levels is None
+        else [label(level) for level in constants(levels)]
+    )
     if len(set(order)) < len(order):
         raise FormulaError("a level is listed twice.")
     if unlisted := [level for level in source.without_unused().levels if level not in order]:

@@ -26,7 +26,7 @@ def factor(site: CallSite, x: Node, levels: Value = None, labels: Value = None, 
     elif site.node.function == "factor":
         result = result.without_unused()
     if labels is not None:
-        known = site.learn(lambda: result.levels)
+        known = site.learn(lambda: result.levels, levels=result)
         names = [label(name) for name in constants(labels)]
         if len(names) != len(known):
             raise FormulaError(f"there are {len(names)} labels for the {len(known)} levels {listing(known)}.")
@@ -35,7 +35,9 @@ def factor(site: CallSite, x: Node, levels: Value = None, labels: Value = None, 
         result = result.recoded(list(dict.fromkeys([*names, *labelled])), labelled)
     elif result.kind == "ordered":
         # New rows may hold only some levels; comparisons need the whole order.
-        result = result.recoded(list(dict.fromkeys([*site.learn(lambda: result.levels), *result.levels])))
+        result = result.recoded(
+            list(dict.fromkeys([*site.learn(lambda: result.levels, levels=result), *result.levels]))
+        )
     return result
 
 
@@ -52,7 +54,7 @@ def droplevels(site: CallSite, x: Node) -> Factor:
 @function("relevel", quoted=["x"])
 def relevel(site: CallSite, x: Node, ref: Value) -> Factor:
     source = site.scope.factor(x)
-    first = site.learn(lambda: reference_level(source.levels, ref))
+    first = site.learn(lambda: reference_level(source.levels, ref), levels=source)
     levels = [first, *(level for level in source.levels if level != first)]
     return replace(source.recoded(levels), kind="factor")
 
@@ -105,7 +107,7 @@ def with_contrast(
             if contrast.function.startswith("contr."):
                 base = value
             else:
-                reference = site.learn(partial(_patsy_reference, result.levels, value), "reference")
+                reference = site.learn(partial(_patsy_reference, result.levels, value), "reference", levels=result)
     chosen = reference if base is None else base if isinstance(base, str) else whole_number("base", base)
     columns = None if how_many is None else whole_number("how.many", how_many)
     return replace(result, kind="factor", contrast=Contrast(kind, chosen, columns))

@@ -8,6 +8,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import FormulaError, did_you_mean, listing
 from statreg.formula.functions.summaries import observed
+from statreg.formula.learning import moments, quantiles
 from statreg.formula.operators import crossed
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
@@ -47,10 +48,11 @@ def _single(value: Value) -> Any:
 
 def _typical_numbers(site: CallSite, x: Array, method: str, groups: Factor | None) -> Array:
     def overall() -> float:
-        seen = observed(x)
-        return float(pd.Series(seen).mode().iloc[0] if method == "mode" else getattr(np, method)(seen))
+        if method == "mode":
+            return float(pd.Series(observed(x)).mode().iloc[0])
+        return moments(x).mean if method == "mean" else float(quantiles(x, [0.5])[0])
 
-    fallback = site.learn(overall)
+    fallback = site.learn(overall, merges=method != "mode")
     if groups is None:
         return np.array(fallback)
     by_group = site.learn(lambda: _within_groups(x, method, groups), "groups")

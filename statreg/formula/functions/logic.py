@@ -69,7 +69,7 @@ def as_numeric(site: CallSite, x: Value) -> Value:
         if site.scope.fitting and not any(map(is_number, x.levels)):
             raise FormulaError("the text holds no numbers. For level codes, use as.numeric(factor(...)).")
         return x.lookup([float(level) if is_number(level) else np.nan for level in x.levels])
-    levels = site.learn(lambda: x.levels)
+    levels = site.learn(lambda: x.levels, levels=x)
     return x.recoded(levels).lookup(np.arange(1.0, len(levels) + 1))
 
 

@@ -8,6 +8,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import FormulaError, is_refit
 from statreg.core.options import one_of
 from statreg.formula.functions.summaries import observed, scale
+from statreg.formula.learning import extremes, quantiles
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
 from statreg.formula.values import Value, constants, number_column
@@ -28,8 +29,8 @@ def _varying(x: Array) -> Array:
 def minmax(site: CallSite, x: Value) -> Array:
     """The training rows span 0 to 1; new rows may fall outside."""
     numbers = number_column(x)
-    low, high = site.learn(lambda: (float(_varying(numbers).min()), float(observed(numbers).max())))
-    return (numbers - low) / (high - low or 1)
+    low, high = site.learn(lambda: tuple(_varying(extremes(numbers)).tolist()), merges=True)
+    return np.asarray((numbers - low) / (high - low or 1))
 
 
 @function("robust_scale")
@@ -76,7 +77,7 @@ def winsorize(site: CallSite, x: Value, probs: Value = 0.05) -> Array:
     if len(limits) != 2 or not 0 <= limits[0] < limits[1] <= 1:
         raise FormulaError("probs must be a share below 0.5 for each tail, or two limits such as c(0.01, 0.99).")
     numbers = number_column(x)
-    low, high = site.learn(lambda: tuple(np.quantile(observed(numbers), limits).tolist()))
+    low, high = site.learn(lambda: tuple(quantiles(numbers, limits).tolist()), merges=True)
     return np.asarray(np.clip(numbers, low, high))
 
 

@@ -12,6 +12,7 @@ from statreg.core.options import one_of, whole_number
 from statreg.core.parallel import for_each, spans
 from statreg.formula.columns import parse_dates
 from statreg.formula.functions.summaries import observed
+from statreg.formula.learning import extremes, quantiles
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
 from statreg.formula.terms import MAX_COLUMNS
@@ -64,8 +65,7 @@ def padded_knots(site: CallSite, x: Array, count: int, knots: Value, boundary: V
     """The interior knots, given or else `count` at quantiles, with each boundary `degree + 1` times."""
 
     def learn() -> Array:
-        seen = observed(x)
-        ends = np.array([seen.min(), seen.max()]) if boundary is None else places(boundary, "The boundary knots")
+        ends = extremes(x) if boundary is None else places(boundary, "The boundary knots")
         if len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
             raise FormulaError("the column is constant." if boundary is None else "give two distinct boundary knots.")
         if knots is not None:
@@ -73,11 +73,11 @@ def padded_knots(site: CallSite, x: Array, count: int, knots: Value, boundary: V
             if len(inner) and not ends[0] <= inner[0] <= inner[-1] <= ends[1]:
                 raise FormulaError(f"the knots must lie within the boundary, from {ends[0]:g} to {ends[1]:g}.")
         else:
-            inside = seen if boundary is None else observed(seen[(seen >= ends[0]) & (seen <= ends[1])])
-            inner = np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1])
+            inside = x if boundary is None else x[(x >= ends[0]) & (x <= ends[1])]
+            inner = quantiles(inside, np.linspace(0, 1, count + 2)[1:-1])
         return np.concatenate([np.repeat(ends[0], degree + 1), inner, np.repeat(ends[1], degree + 1)])
 
-    return site.learn(learn)
+    return site.learn(learn, merges=True)
 
 
 def warn_beyond(site: CallSite, x: Array, knots: Array) -> None:
@@ -107,7 +107,7 @@ def bs(
     values, order = number_column(x), whole_number("degree", degree, 1, 20)
     intercept = intercept or include_intercept
     if lower_bound is not None or upper_bound is not None:
-        boundary_knots = site.learn(lambda: _bounds(observed(values), lower_bound, upper_bound), "bounds")
+        boundary_knots = site.learn(lambda: _bounds(extremes(values), lower_bound, upper_bound), "bounds", merges=True)
     least = order + intercept
     count = 0 if df is None or knots is not None else whole_number("df", df, least, MAX_BASIS) - least
     learnt = padded_knots(site, values, count, knots, boundary_knots, order)

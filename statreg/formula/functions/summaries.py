@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,48 +11,45 @@ import numpy as np
 from statreg.core.arrays import Array
 from statreg.core.errors import FormulaError, is_refit
 from statreg.core.options import whole_number
+from statreg.formula.learning import extremes, moments, over_rows, present, quantiles
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
 from statreg.formula.terms import MAX_COLUMNS
-from statreg.formula.values import Matrix, Value, as_numbers, constants, elementwise, is_column, number_column
+from statreg.formula.values import Matrix, Value, constants, elementwise, is_column, number_column
 
 
 def observed(value: Value) -> Array:
     """The numbers that are not missing; there must be some, and all finite."""
-    numbers = as_numbers(value).ravel()
-    if not np.isfinite(numbers).all():
-        numbers = numbers[~np.isnan(numbers)]
-        if np.isinf(numbers).any():
-            raise FormulaError("some values are infinite.")
+    numbers = present(value)
     if not numbers.size:
         raise FormulaError("every value is missing.")
     return numbers
 
 
-def _variance(x: Array) -> float:
-    return float(np.square(x - x.mean()).sum() / np.float64(len(x) - 1))
+def _median(x: Value) -> float:
+    return float(quantiles(x, [0.5])[0])
 
 
-_SUMMARIES: dict[tuple[str, ...], Callable[[Array], Any]] = {
-    ("mean", "np.mean"): np.mean,
-    ("median", "np.median"): np.median,
-    ("sum", "np.sum"): np.sum,
-    ("var",): _variance,
-    ("sd",): lambda x: math.sqrt(_variance(x)),
-    ("np.var",): np.var,
-    ("np.std",): np.std,
-    ("IQR",): lambda x: np.diff(np.quantile(x, [0.25, 0.75]))[0],
-    ("mad",): lambda x: 1.4826 * np.median(np.abs(x - np.median(x))),
+_SUMMARIES: dict[tuple[str, ...], Callable[[Value], Any]] = {
+    ("mean", "np.mean"): lambda x: moments(x).mean,
+    ("median", "np.median"): _median,
+    ("sum", "np.sum"): lambda x: moments(x).total,
+    ("var",): lambda x: moments(x).variance(),
+    ("sd",): lambda x: math.sqrt(moments(x).variance()),
+    ("np.var",): lambda x: moments(x).variance(0),
+    ("np.std",): lambda x: math.sqrt(moments(x).variance(0)),
+    ("IQR",): lambda x: np.diff(quantiles(x, [0.25, 0.75]))[0],
+    ("mad",): lambda x: 1.4826 * _median(elementwise(lambda x, middle: np.abs(x - middle), x, _median(x))),
 }
 
 
-def _summary(summarise: Callable[[Array], Any]) -> Callable[..., float]:
-    return lambda site, x, *, na_rm=True: site.learn(lambda: float(summarise(observed(x))))
+def _summary(summarise: Callable[[Value], Any]) -> Callable[..., float]:
+    return lambda site, x, *, na_rm=True: site.learn(lambda: float(summarise(x)), merges=True)
 
 
 def _extreme(summarise: Callable[[Any], Any]) -> Callable[..., float]:
     return lambda site, *values, na_rm=True: site.learn(
-        lambda: float(summarise([summarise(observed(value)) for value in values]))
+        lambda: float(summarise([extremes(value) for value in values])), merges=True
     )
 
 
@@ -63,12 +61,12 @@ function("max", "np.max")(_extreme(np.max))
 
 @function("range")
 def range_(site: CallSite, x: Value, *, na_rm: bool = True) -> Value:
-    return site.learn(lambda: (float(observed(x).min()), float(observed(x).max())))
+    return site.learn(lambda: tuple(extremes(x).tolist()), merges=True)
 
 
 @function("quantile")
 def quantile(site: CallSite, x: Value, probs: Value = (0, 0.25, 0.5, 0.75, 1), *, na_rm: bool = True) -> Value:
-    values = site.learn(lambda: tuple(np.quantile(observed(x), constants(probs)).tolist()))
+    values = site.learn(lambda: tuple(quantiles(x, constants(probs)).tolist()), merges=True)
     return values if isinstance(probs, tuple) else values[0]
 
 
@@ -85,23 +83,24 @@ def center(site: CallSite, x: Value) -> Value:
 @function("standardize")
 def standardize(site: CallSite, x: Value, center: bool = True, rescale: bool = True, ddof: int = 0) -> Value:
     """patsy's spelling, which divides by n and takes the spread about the mean even when it does not centre."""
-    spread = site.learn(lambda: float(observed(x).std(ddof=whole_number("ddof", ddof, 0))), "spread")
+    spread = site.learn(lambda: math.sqrt(moments(x).variance(whole_number("ddof", ddof, 0))), "spread", merges=True)
     return _scaled(site, x, center, spread if rescale else False, ddof)
 
 
 def _scaled(site: CallSite, x: Value, center: Value, scale: Value, ddof: int) -> Value:
     def learn_one(column: Array) -> tuple[float, float]:
-        seen = observed(column)
-        middle = float(seen.mean()) if center is True else float(constants(center)[0])
-        if scale is True and seen.min() == seen.max() and (center is True or seen[0] == middle):
+        seen = moments(column)
+        middle = seen.mean if center is True else float(constants(center)[0])
+        if scale is True and seen.least == seen.most and (center is True or seen.least == middle):
             if is_refit():
                 return middle, 1.0
             raise FormulaError("the column is constant, so it cannot be scaled.")
-        spread = math.sqrt(np.square(seen - middle).sum() / max(len(seen) - ddof, 1)) if scale is True else scale
+        squares = seen.squares + seen.size * (seen.mean - middle) ** 2
+        spread = math.sqrt(squares / max(seen.size - ddof, 1)) if scale is True else scale
         return middle, 1.0 if scale is False else float(constants(spread)[0])
 
     columns = list(x.values.T) if isinstance(x, Matrix) else [number_column(x)]
-    middles, spreads = np.array(site.learn(lambda: tuple(map(learn_one, columns)))).T
+    middles, spreads = np.array(site.learn(lambda: tuple(map(learn_one, columns)), merges=True)).T
     return elementwise(lambda x: (x - middles) / spreads, x)
 
 
@@ -132,17 +131,30 @@ def _orthogonal(site: CallSite, x: Array, degree: int, part: str) -> Array:
     from formulaic.transforms import poly as orthogonal_polynomials
 
     def learn() -> dict[str, Any]:
-        seen = observed(x)
-        distinct = len(np.unique(seen[:1000]))
-        if distinct <= degree and (distinct := len(np.unique(seen))) <= degree:
+        seen, whole = present(x), moments(x)
+
+        def some_values() -> Array:
+            return (few if len(few := np.unique(seen[:1000])) > degree else np.unique(seen))[: degree + 1]
+
+        if (distinct := len(over_rows(some_values, np.union1d))) <= degree:
             raise FormulaError(f"the degree must be less than the number of distinct values, which is {distinct}.")
         # Standardising changes no result, and keeps high powers of large values in range.
-        middle, spread = float(seen.mean()), float(seen.std())
-        state: dict[str, dict[int, float]] = {}
-        orthogonal_polynomials((seen - middle) / spread, degree, _state=state)
-        recurrence = {key: [float(values[k]) for k in sorted(values)] for key, values in state.items()}
-        return {"middle": middle, "spread": spread, "recurrence": recurrence}
+        spread = math.sqrt(whole.variance(0))
+        return {"middle": whole.mean, "spread": spread, "recurrence": _recurrence((seen - whole.mean) / spread, degree)}
 
-    learnt = site.learn(learn, part)
+    learnt = site.learn(learn, part, merges=True)
     state = {key: dict(enumerate(values)) for key, values in learnt["recurrence"].items()}
     return np.asarray(orthogonal_polynomials((x - learnt["middle"]) / learnt["spread"], degree, _state=state))
+
+
+def _recurrence(x: Array, degree: int) -> dict[str, list[float]]:
+    """Stieltjes' three-term recurrence, which needs two sums for each degree."""
+    alpha: list[float] = []
+    norms: list[float] = []
+    before, now = np.zeros(len(x)), np.ones(len(x))
+    for k in range(degree + 1):
+        norm, moment = over_rows(partial(lambda squares: np.array([squares.sum(), (x * squares).sum()]), now**2))
+        alpha.append(float(moment / norm))
+        norms.append(float(norm))
+        before, now = now, (x - alpha[k]) * now - norm / norms[k - 1] * before
+    return {"alpha": alpha[:degree], "norms2": norms}
