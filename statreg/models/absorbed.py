@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.arrays import Array, minus, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.distributions import f_p_value
 from statreg.core.errors import FitError, FitWarning, FormulaError, UnsupportedError, counted, listing, warn
@@ -160,7 +160,7 @@ def within_fields(prepared: Prepared, absorbed: Sequence[Term]) -> dict[str, Any
     prepared = replace(prepared, design=without_intercept(prepared.design))
     groupings, codes = zip(*(learn_grouping(prepared.frame, term) for term in absorbed), strict=True)
     weights, response = prepared.frame.weights, prepared.numeric_response()
-    target = response if prepared.offset is None else response - prepared.offset
+    target = minus(response, prepared.offset)
     within = within_least_squares(Absorber(codes, weights), prepared.design, target)
     slopes, rows, fitted = within.slopes, len(response), response - within.residuals
     parameters = count_parameters(within, groupings)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.arrays import Array, minus, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, FormulaError, counted, listing, warn
 from statreg.core.options import one_of, public
@@ -65,7 +65,7 @@ class IvSpec(ModelSpec):
         terms, listed, absorbed = _stages(self, data)
         prepared = self.prepare(data, like, terms=terms, extra=[*term_variables(listed), *as_factors(absorbed)])
         weights, response = prepared.frame.weights, prepared.numeric_response()
-        whole = response if prepared.offset is None else response - prepared.offset
+        whole = minus(response, prepared.offset)
         encoder, names = prepared.frame.encoder(listed), prepared.encoder.names
         outside = prepared.frame.design(encoder).select(np.flatnonzero(~np.isin(encoder.names, names)))
         design, target, effects, codes = prepared.design, whole, 0, ()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.arrays import Array, minus, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, FormulaError, counted, listing, warn
 from statreg.core.estimates import Covariance
@@ -72,7 +72,7 @@ class MixedSpec(ModelSpec):
         extra = [*(node for own, _ in bars for node in term_variables(own)), *as_factors([group for _, group in bars])]
         prepared = self.prepare(data, like, terms=terms, extra=extra)
         design, weights, response = prepared.design, prepared.frame.weights, prepared.numeric_response()
-        target = response if prepared.offset is None else response - prepared.offset
+        target = minus(response, prepared.offset)
         plain = least_squares(design, target, weights)
         residuals = target - plain.predict(design)
         groups = _groups(prepared.frame, bars)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, plus
 from statreg.core.design import Design
 from statreg.core.errors import DataError, listing
 from statreg.core.options import one_of, public
@@ -115,7 +115,7 @@ class OrdinalFit(CategoricalFit):
     def _edges(self, design: Design, offset: Array | None) -> Array:
         """How far each threshold, and each infinite end, lies above each row's predictor."""
         slopes, thresholds = np.split(self.estimates.solution, [design.width - 1])
-        predictor = design.times(np.append(0, slopes)) + (0 if offset is None else offset)
+        predictor = plus(design.times(np.append(0, slopes)), offset)
         return np.asarray(thresholds_with_ends(thresholds) - predictor[:, None])
 
     def chances(self, design: Design, offset: Array | None) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, sum_of_squares, take
+from statreg.core.arrays import Array, minus, plus, sum_of_squares, take
 from statreg.core.errors import FitError, FitWarning, OptionError, counted, listing, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, public
@@ -110,14 +110,14 @@ class PanelSpec(ModelSpec):
             statistics["adj_r_squared"] = 1 - (1 - statistics["r_squared"]) * (len(units) - 1) / (df or np.nan)
             return WithinFit(spec=self, model=self.model, shape=shape, **fields)
         response = prepared.numeric_response()
-        target = response if prepared.offset is None else response - prepared.offset
+        target = minus(response, prepared.offset)
         problem = Problem(prepared.design, target, prepared.frame.weights)
         groups = (times if self.effect == "time" or self.model == "fama_macbeth" else units).astype(np.intp)
         if self.model == "fama_macbeth":
             estimates, statistics, regression = *_fama_macbeth(prepared, problem, groups), None
         else:
             estimates, statistics, regression = self._transformed(prepared, problem, groups)
-        fitted = prepared.design.times(estimates.solution) + (0 if prepared.offset is None else prepared.offset)
+        fitted = plus(prepared.design.times(estimates.solution), prepared.offset)
         working = regression.working if regression is not None and self.model in ("pooling", "random") else None
         fit = TransformedFit(
             spec=self,

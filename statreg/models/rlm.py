@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, product, sum_of_squares
+from statreg.core.arrays import Array, minus, product, sum_of_squares
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import one_of, public, whole_number
@@ -73,7 +73,7 @@ class RobustSpec(ModelSpec):
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> "RobustFit":
         prepared = self.prepare(data, like)
         design, weights, response = prepared.design, prepared.frame.weights, prepared.numeric_response()
-        target = response if prepared.offset is None else response - prepared.offset
+        target = minus(response, prepared.offset)
         plain = least_squares(design, target, weights)
         problem, df = Problem(design.select(plain.kept), target, weights), design.rows - plain.rank
         if not df or not plain.rank:

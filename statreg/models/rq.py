@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from statreg.core.arrays import Array, product
+from statreg.core.arrays import Array, minus, product
 from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, OptionError, warn
 from statreg.core.estimates import Covariance
@@ -63,7 +63,7 @@ class QuantileSpec(ModelSpec):
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> ModelFit:
         prepared = self.prepare(data, like)
         response = prepared.numeric_response()
-        target = response if prepared.offset is None else response - prepared.offset
+        target = minus(response, prepared.offset)
         problem = Problem(prepared.design, target, prepared.frame.weights)
         plain = least_squares(problem.design, target, problem.weights)
         if not 0 < plain.rank < problem.count:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, plus
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.solvers.absorb import Absorber
@@ -115,7 +115,7 @@ def _is_binary(response: Array) -> bool:
 def _correction(rows: Observations, step: AbsorbingStep, result: IrlsResult) -> Array:
     """Minus the bias of first order in one over the rows a group (Fernández-Val and Weidner 2016)."""
     within, latent, at = result.solution, LATENTS[result.family.link_name], result.working
-    predictor = at.predictor if rows.offset is None else at.predictor + rows.offset
+    predictor = plus(at.predictor, rows.offset)
     # IRLS keeps its weights off zero, and that floor times a steep slope would swamp the sum.
     curvature = np.where(at.weights > 1e-14 * at.weights.max(), at.weights * latent.log_slope(predictor), 0)
     # The variance of each effect's estimate. Weights that are not trials enter it as in a sandwich.
@@ -129,7 +129,7 @@ def _correction(rows: Observations, step: AbsorbingStep, result: IrlsResult) -> 
 def _at_slopes(rows: Observations, step: AbsorbingStep, result: IrlsResult, slopes: Array) -> IrlsResult:
     """With the effects refitted to these slopes."""
     known = rows.design.times(slopes)
-    offset = known if rows.offset is None else known + rows.offset
+    offset = plus(known, rows.offset)
     only_effects = replace(rows, design=Design(rows.count, ()), offset=offset)
     refit = irls(only_effects, result.family, step, start=result.position[len(slopes) :])
     within = step.solve(Problem(rows.design, refit.working.residuals, refit.working.weights))[1]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from statreg.core.arrays import Array, rough_centre, sum_of_squares
+from statreg.core.arrays import Array, plus, rough_centre, sum_of_squares
 from statreg.solvers.banded import banded_gram, banded_quadratic_forms, banded_transposed_times, expanded_if_small
 from statreg.solvers.families import Family, NegativeBinomial
 from statreg.solvers.irls import IrlsResult, Iterate, Observations, irls, linearise
@@ -96,7 +96,7 @@ class _Weights:
         # Five-point differences of the score serve every family and link.
         step: Array | float = 2e-3
         if family.link_name in ("identity", "sqrt", "inverse", "inverse_squared"):
-            step = step * np.abs(at.predictor + (0 if self.rows.offset is None else self.rows.offset))
+            step = step * np.abs(plus(at.predictor, self.rows.offset))
         near = [linearise(self.rows, family, at.predictor + j * step) if j else at for j in range(-2, 3)]
         scores = np.array([rows.weights * rows.residuals for rows in near])
         return (
