@@ -65,6 +65,7 @@ from .reporting.page.report import report as report
 from .selection.comparison import compare as compare
 from .selection.comparison import learning_curve as learning_curve
 from .selection.elimination import rfe as rfe
+from .selection.evaluation import evaluate as evaluate
 from .selection.filters import mutual_information as mutual_information
 from .selection.filters import prune as prune
 from .selection.stepwise import step as step
@@ -73,3 +74,5 @@ from .selection.tuning import between as between
 from .selection.tuning import tune as tune
 from .selection.validation import cv as cv
 from .selection.validation import split as split
+
+__version__: str

@@ -13,7 +13,8 @@ from statreg.core.arrays import Array
 from statreg.core.errors import DataError, FormulaError, did_you_mean, holding, listing
 from statreg.core.partitions import as_partition, in_partition
 from statreg.formula import operators
-from statreg.formula.columns import as_factor, factor_from_series, from_series, parse_dates, rounding_noise, to_series
+from statreg.formula.columns import as_factor, factor_from_series, from_series, parse_dates, rounding_noise
+from statreg.formula.context import ACROSS_ROWS, ContextCall, constant_from, fingerprint
 from statreg.formula.functions import find_function, function_names
 from statreg.formula.learning import Ledger, level_rows, over_rows, stacked
 from statreg.formula.parser import parse
@@ -22,7 +23,6 @@ from statreg.formula.values import (
     Column,
     Dates,
     Factor,
-    Matrix,
     Value,
     as_numbers,
     is_column,
@@ -210,12 +210,16 @@ class Scope:
             self.memory.columns[name] = _kind(column)
             return column
         if name in self.memory.context:
-            return _from_python(self.memory.context[name], name)
+            return constant_from(self.memory.context[name], name)
         if name in CONSTANTS:
             return CONSTANTS[name]
         columns = known_columns(self.data)
         hint = did_you_mean(name, columns) or f" The columns are {listing(columns, 12) or 'none'}."
-        if "file" in self.data.attrs and "Did you" not in hint:
+        if name in self.data.index.names:
+            hint = " It is in the index, so call .reset_index() first."
+        elif name.startswith("(") and name.endswith(")"):
+            hint = f" The fit's {name[1:-1].split()[0]} came as an array, so other data needs its own."
+        elif "file" in self.data.attrs and "Did you" not in hint:
             hint += " If the file's column names are in another row, give it as header=."
         raise _LocatedError(f"There is no column '{name}' in the data.{hint}")
 
@@ -273,33 +277,19 @@ class Scope:
         return function.implementation(*site, *extra, **named)
 
     def _call_context(self, node: Call) -> Value:
-        """The user's function gets pandas Series, and gives back a constant or a value for each row."""
-        values = [self.evaluate(argument) for argument in node.children]
-        arguments = [to_series(v) if is_column(v) and not isinstance(v, Matrix) else v for v in values]
-        arguments = [v.values.copy() if isinstance(v, Matrix) else v for v in arguments]
-        pairs = list(zip(node.keywords, arguments, strict=True))
-        result = self.memory.context[node.function](
-            *(value for key, value in pairs if key is None), **{key: value for key, value in pairs if key}
-        )
-        if np.ndim(result) == 0 or not any(map(is_column, values)):
-            return _from_python(result, node.function)
-        if len(result) != self.rows:
-            raise FormulaError(f"the function gave {len(result):,} values for {self.rows:,} rows.")
-        if np.ndim(result) == 2:
-            return Matrix.numbered(np.array(result, dtype=float))
-        return from_series(pd.Series(result, name=node.text))
+        call = ContextCall(self.memory.context[node.function], node, [self.evaluate(child) for child in node.children])
+        result, key = call.result(self.rows), node.text + ACROSS_ROWS
+        if self.fitting and not call.goes_by_row(result, self.rows):
+            self.memory.state[key] = fingerprint(result)
+        elif key in self.memory.state and not self.fitting and self.memory.state[key] != fingerprint(result):
+            raise FormulaError(
+                "a row's value depends on the other rows, so these rows would not be treated as the training rows "
+                f"were. Pass in what it should learn, as in {node.function}(x, mean(x))."
+            )
+        return result
 
 
 def _kind(column: Column) -> str | tuple[str, tuple[str, ...]]:
     if isinstance(column, Factor):
         return column.kind if column.kind in ("text", "logical") else (column.kind, column.levels)
     return "dates" if isinstance(column, Dates) else "numbers"
-
-
-def _from_python(value: Any, name: str) -> Value:
-    plain = value.tolist() if hasattr(value, "tolist") else value
-    items = plain if isinstance(plain, list | tuple | range) else [plain]
-    items = [item.item() if isinstance(item, np.generic) else item for item in items]
-    if not all(isinstance(item, bool | int | float | str | None) for item in items):
-        raise _LocatedError(f"'{name}' in context must give a number, a text, or a list of those.")
-    return tuple(items) if isinstance(plain, list | tuple | range) else items[0]

@@ -16,13 +16,14 @@ from statreg.core.arrays import Array
 from statreg.core.errors import DataError, FormulaError
 from statreg.core.partitions import Partitions
 from statreg.core.training import RowCounts
+from statreg.formula.context import ACROSS_ROWS
 from statreg.formula.learning import Ledger, PendingError, level_rows, stacked
 from statreg.formula.model_frame import ModelFrame, model_frame
 from statreg.formula.parser import parse
 from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Call, Node
 from statreg.formula.terms import MAX_COLUMNS
-from statreg.formula.values import Column, Factor, Matrix, as_numbers, take_rows
+from statreg.formula.values import Column, Factor, Matrix, as_numbers
 
 SAMPLE_ROWS = 20_000
 
@@ -163,18 +164,12 @@ def _refuse_many_levels(sizes: Mapping[str, int]) -> None:
 
 def refuse_unless_by_row(sample: pd.DataFrame, memory: Memory, nodes: Sequence[Node]) -> None:
     """A function from `context` sees one partition at a time, so a row's value must not depend on the other rows."""
-    some = np.random.default_rng(0).permutation(len(sample))[: 1 + len(sample) // 3]
-    for call in (inner for node in nodes for inner in node.walk()):
-        if isinstance(call, Call) and callable(memory.context.get(call.function)):
-            whole, part = Scope(sample, memory), Scope(sample.take(some), memory)
-            if not whole.sources(call):
-                continue
-            one, other = take_rows(whole.column(call), some), part.column(call)
-            if isinstance(one, Factor) and isinstance(other, Factor):
-                other = other.recoded(one.levels).codes
-                one = one.codes
-            if not np.allclose(as_numbers(one), as_numbers(other), rtol=1e-12, atol=0, equal_nan=True):
-                raise FormulaError(
-                    f"In {call.text}: a row's value depends on the other rows, and each partition of a Dask frame "
-                    "would get its own. Compute that column beforehand."
-                )
+    scope = Scope(sample, replace(memory, state=dict(memory.state)))
+    for node in nodes if memory.context else ():
+        scope.evaluate(node)
+    for key in scope.memory.state:
+        if key.endswith(ACROSS_ROWS):
+            raise FormulaError(
+                f"In {key.removesuffix(ACROSS_ROWS)}: a row's value depends on the other rows, and each partition of a "
+                "Dask frame would get its own. Compute that column beforehand."
+            )

@@ -24,4 +24,7 @@ def dataset(name: str) -> pd.DataFrame:
         raise OptionError(
             f"There is no data set {name!r}.{did_you_mean(str(name), paths)} There are {listing(paths, 40)}."
         )
-    return read(paths[name])
+    frame = read(paths[name])
+    # The header is ours, so a formula must spell its names exactly.
+    frame.attrs.clear()
+    return frame

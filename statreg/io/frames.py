@@ -32,6 +32,8 @@ def as_frame(data: Any, names: Collection[str] = ()) -> pd.DataFrame:
         frame = read(data)
     elif isinstance(data, pd.DataFrame):
         frame = data.copy(deep=False)
+    elif isinstance(data, list) and data and all(isinstance(record, Mapping) for record in data):
+        frame = pd.DataFrame(data)
     elif isinstance(data, Mapping):
         frame = _from_mapping(data)
     elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):

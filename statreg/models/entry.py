@@ -77,7 +77,7 @@ def bind_options(
 
     def expression(value: Any, name: str) -> str:
         if isinstance(value, str):
-            return value.strip().removeprefix("~")
+            return quote(value) if value in frame.columns else value.strip().removeprefix("~")
         columns[f"({name})"] = aligned(frame, value, name)
         return quote(f"({name})")
 

@@ -149,3 +149,17 @@ def test_statsmodels_gets_the_right_fit_in_huge_units():
 def test_bad_input_gets_its_cause(call, cause):
     with pytest.raises(sr.StatregError, match=cause):
         call(TABLE)
+
+
+def test_a_function_that_looks_across_rows_cannot_predict_others():
+    fit = sr.lm("y ~ centred(x)", TABLE, context={"centred": lambda x: x - x.mean()})
+    assert_allclose(fit.predict(TABLE), fit.fitted)
+    with pytest.raises(sr.FormulaError, match="depends on the other rows"):
+        fit.predict(TABLE[:5])
+    learnt = sr.lm("y ~ less(x, mean(x))", TABLE, context={"less": lambda x, centre: x - centre})
+    assert_allclose(learnt.predict(TABLE[:5]), fit.fitted[:5])
+
+
+def test_weights_may_name_any_column_and_rows_may_be_records():
+    fit = sr.lm("y ~ x", TABLE.rename(columns={"weight": "the weight"}), weights="the weight")
+    assert_allclose(fit.predict([{"x": 0}]), sr.lm("y ~ x", TABLE, weights="weight").coef["Intercept"])
