@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from statreg.core.arrays import Array, Rows, rough_centre, take
+from statreg.core.memory import require_columns
 from statreg.core.parallel import for_each, spans
 
 # Elements in a buffer of expanded rows: large enough to amortise Python's overhead, small enough for the cache.
@@ -171,7 +172,9 @@ class Design:
 
     def dense(self, rows: slice = slice(None)) -> Array:
         """Expand these rows to a Fortran-ordered matrix. For many rows, loop over `chunks()`."""
-        stacked = np.empty((self.block_width, len(range(*rows.indices(self.rows)))))
+        count = len(range(*rows.indices(self.rows)))
+        require_columns(count, self.block_width)
+        stacked = np.empty((self.block_width, count))
         fill_blocks(self.blocks, stacked, rows)
         transposed = stacked if self._stacking is None else stacked[self._stacking]
         return (transposed if self.mix is None else self.mix.T @ transposed).T

@@ -14,7 +14,8 @@ from statreg.core.errors import DataError, OptionError
 def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise OptionError(f"path must be a file's name, not a {type(path).__name__}.")
-    return Path(path).expanduser()
+    # Path.expanduser fails on a name such as Excel's "~$book.xlsx".
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager

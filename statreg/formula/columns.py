@@ -81,14 +81,15 @@ def to_datetimes(days: Array) -> Array:
 def parse_dates(texts: Any) -> Array:
     """Days since 1970 from ISO dates, the one spelling that cannot swap day and month."""
     try:
-        return _dates(pd.to_datetime(pd.Series(list(texts), dtype=object), format="ISO8601")).days
+        return _dates(pd.to_datetime(pd.Series(list(texts), dtype="str"), format="ISO8601")).days
     except ValueError:
         raise FormulaError("text must read like 2024-03-31 to be used as a date. sr.read parses others.") from None
 
 
 def rounding_noise(series: pd.Series) -> float:
     """The relative error that a type narrower than a double leaves in its values; else zero."""
-    dtype = getattr(series.dtype, "numpy_dtype", series.dtype)
+    dtype = series.dtype.subtype if isinstance(series.dtype, pd.SparseDtype) else series.dtype
+    dtype = getattr(dtype, "numpy_dtype", dtype)
     return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from statreg.core.arrays import Array, product
 from statreg.core.design import Block, Design
 from statreg.core.errors import DataError, FormulaError, counted, listing
+from statreg.core.memory import require_columns
 from statreg.formula.coding import Coding, FactorCoding, NumberCoding
 from statreg.formula.columns import as_factor
 from statreg.formula.scope import Memory, Scope
@@ -113,6 +114,7 @@ class Encoder:
 
     def design(self, values: Mapping[str, Column], rows: int, noise: Mapping[str, float] | None = None) -> Design:
         """From complete variables whose factors have the learnt levels."""
+        require_columns(rows, sum(len(layout.positions) for layout in self._layouts if len(layout.numbers) > 1))
         blocks = [Block(np.array([0]))] if self.terms.intercept else []
         crossed: dict[tuple[Node, ...], tuple[Array | None, int]] = {(): (None, 1)}
         for layout in self._layouts:

@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, TypeVar
 
+from statreg.core.annotations import suits
 from statreg.core.errors import FormulaError, listing
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -62,6 +63,20 @@ def _match_keyword(keyword: str, names: list[str], open_ended: bool) -> str:
     return candidates[0]
 
 
+def _with_checked_types(implementation: Callable[..., Any]) -> Callable[..., Any]:
+    """A parameter declared as a switch or a text takes nothing else."""
+    kinds = {name: kind for name, kind in getattr(implementation, "__annotations__", {}).items() if kind in (bool, str)}
+
+    @wraps(implementation)
+    def checked(*arguments: Any, **named: Any) -> Any:
+        for name in kinds.keys() & named.keys():
+            if not suits(kinds[name], named[name]):
+                raise FormulaError(f"{name} must be {'TRUE or FALSE' if kinds[name] is bool else 'a text in quotes'}.")
+        return implementation(*arguments, **named)
+
+    return checked if kinds else implementation
+
+
 FUNCTIONS: dict[str, Function] = {}
 
 
@@ -69,7 +84,7 @@ def function(*names: str, quoted: Collection[str] = ()) -> Callable[[F], F]:
     """Register an implementation under these names. Parameters are spelt in lower case, with `_` for R's dots."""
 
     def register(implementation: F) -> F:
-        FUNCTIONS.update(dict.fromkeys(names, Function(implementation, quoted)))
+        FUNCTIONS.update(dict.fromkeys(names, Function(_with_checked_types(implementation), quoted)))
         return implementation
 
     return register

@@ -3,6 +3,9 @@
 import datetime
 import io
 import json
+import pickle
+import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,11 @@ from statreg.io.options import ReadOptions
 from statreg.io.text.cells import TEXT, Conventions, convert
 from statreg.io.text.layout import SAMPLE_ROWS, find_header
 from statreg.io.text.table import arrow_to_frame, build_frame, columns_from_rows
+
+_READ_SAV = """
+import pickle, sys, pyreadstat
+pickle.dump(pyreadstat.read_sav(sys.argv[1], dates_as_pandas_datetime=True), sys.stdout.buffer)
+"""
 
 
 def read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
@@ -109,8 +117,12 @@ def read_stata(path: Path, options: ReadOptions) -> pd.DataFrame:
 
 
 def read_spss(path: Path, options: ReadOptions) -> pd.DataFrame:
-    pyreadstat = optional_import("pyreadstat", "spss", "Reading an SPSS file")
-    frame, meta = pyreadstat.read_sav(str(path), dates_as_pandas_datetime=True)
+    optional_import("pyreadstat", "spss", "Reading an SPSS file")
+    # The library can crash on a damaged file, which must not end the user's own process.
+    child = subprocess.run([sys.executable, "-P", "-c", _READ_SAV, path], capture_output=True, check=False)
+    if child.returncode:
+        raise ValueError((child.stderr.decode(errors="replace").splitlines() or ["its reader crashed"])[-1])
+    frame, meta = pickle.loads(child.stdout)
     ordered = {name for name, measure in meta.variable_measure.items() if measure == "ordinal"}
     return _with_labels(frame, meta.variable_value_labels, meta.column_names_to_labels, options, ordered)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from statreg.core.errors import DataError, DataWarning, OptionError, StatregError, did_you_mean, recording, warn
+from statreg.core.files import as_path
 from statreg.core.options import public
 from statreg.io import delimited, formats
 from statreg.io.options import ReadOptions
@@ -60,7 +61,7 @@ def read(
         sheet=sheet,
         empty_rows=empty_rows,
     )
-    file = Path(path).expanduser()
+    file = as_path(path)
     try:
         # The libraries' own warnings are about their internals. Ours are held back, and raised below.
         with recording(quiet=True) as notes, warnings.catch_warnings(action="ignore"):

@@ -1,6 +1,5 @@
 """Fits as other libraries' own objects."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from statreg.core.arrays import minus
 from statreg.models.generalised import GeneralisedFit
+from statreg.models.library import library_call
 from statreg.models.parametric import ParametricFit
 
 
@@ -50,9 +50,7 @@ def glm_results(fit: GeneralisedFit) -> Any:
         # Only as two columns do trials reach statsmodels' likelihood.
         response, weights = pd.DataFrame({"successes": response * weights, "failures": (1 - response) * weights}), None
     offset = None if training.offset is None else training.offset.copy()
-    with warnings.catch_warnings():
-        # The fit has already warned, in its own words, of all that statsmodels would.
-        warnings.simplefilter("ignore")
+    with library_call("statsmodels"):
         model = GLM(response, columns, family.to_statsmodels(), offset, var_weights=weights)
         model.df_model, model.df_resid = columns.shape[1] - 1, len(columns) - columns.shape[1]
         results = model.fit(

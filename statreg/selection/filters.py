@@ -10,7 +10,8 @@ import pandas as pd
 
 from statreg.core.arrays import Array
 from statreg.core.design import Design
-from statreg.core.errors import OptionError, UnsupportedError
+from statreg.core.errors import DataError, OptionError, UnsupportedError
+from statreg.core.foreign import foreign
 from statreg.core.options import proportion, public, whole_number
 from statreg.formula.coding import FactorCoding
 from statreg.selection.candidates import Active, Candidates
@@ -23,6 +24,8 @@ from statreg.selection.submodels import Submodels
 from statreg.solvers.irls import Observations
 from statreg.solvers.least_squares import least_squares
 from statreg.solvers.triangular import invert_upper, ordered_cholesky
+
+NEIGHBOURS = 3
 
 
 @public
@@ -44,6 +47,9 @@ def term_information(fit: Any, candidates: Candidates, seed: int | None) -> Arra
 
     training, encoder = fit.training, fit.encoder
     columns, response = _columns(fit, candidates), training.response
+    if len(response) <= NEIGHBOURS:
+        raise DataError(f"Mutual information needs more than {NEIGHBOURS} rows, and the fit has {len(response)}.")
+    seed = None if seed is None else seed % 2**32
     classes = fit.outcome in ("binary", "categories") and bool((response == np.round(response)).all())
     estimate = mutual_info_classif if classes else mutual_info_regression
     scope, information = encoder.scope(training.data), []
@@ -69,7 +75,9 @@ def term_information(fit: Any, candidates: Candidates, seed: int | None) -> Arra
         if discrete and np.bincount(values).max() < 2:
             information.append(0.0)
             continue
-        information += list(estimate(values[:, None], response, discrete_features=discrete, random_state=seed))
+        options = {"discrete_features": discrete, "n_neighbors": NEIGHBOURS, "random_state": seed}
+        with foreign("Mutual information"):
+            information += list(estimate(values[:, None], response, **options))
     return np.array(information)
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import DataError, OptionError, counted
 from statreg.core.jobs import seeds
-from statreg.core.options import whole_number
+from statreg.core.memory import require_memory
+from statreg.core.options import shown, whole_number
 from statreg.formula.columns import parse_dates
 from statreg.formula.model_frame import groupings
 from statreg.formula.operators import crossed
@@ -24,6 +25,7 @@ from statreg.io.frames import aligned
 NEVER_HELD_OUT, UNUSED = -1, -2
 # A numeric column with more values than this is stratified by its quantiles.
 MOST_STRATA = 10
+MOST_REPEATS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +94,9 @@ class FoldPlan:
     def __post_init__(self) -> None:
         if not isinstance(self.folds, str):
             object.__setattr__(self, "folds", whole_number('folds (or "loo", or a column)', self.folds, 2))
-        for name, least in (("repeats", 1), ("gap", 0), ("horizon", 1)):
+        for name, least, most in (("repeats", 1, MOST_REPEATS), ("gap", 0, 10**9), ("horizon", 1, 10**9)):
             if name != "horizon" or self.horizon is not None:
-                object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
         if self.groups is True or isinstance(self.time, bool):
             raise OptionError('groups and time each name a column, as in groups="school".')
         if self.time is None and (self.gap or self.horizon):
@@ -139,6 +141,7 @@ class FoldPlan:
         if units.name is None and int(self.folds) > units.count:
             raise OptionError(f'{self.folds} folds need as many rows, and there are {units.count}. Use folds="loo".')
         count = min(int(self.folds), units.count)
+        require_memory(4 * self.repeats * len(data), f"{self.repeats:,} repeats of the folds", "Lower repeats=.")
         assignment = np.empty((self.repeats, units.count), dtype=np.intp)
         for dealt, seed in zip(assignment, seeds(self.seed, self.repeats), strict=True):
             dealt[units.shuffled(np.random.default_rng(seed))] = np.arange(units.count) % count
@@ -241,6 +244,8 @@ def plan_folds(data: pd.DataFrame, **options: Any) -> tuple[FoldPlan, pd.DataFra
         elif hasattr(value, "__len__"):
             data = data.assign(**{f"({name})": aligned(data, value, name)})
             options[name] = quote(f"({name})")
+        elif name != "folds" and not isinstance(value, bool | None):
+            raise OptionError(f"{name} must name a column, or hold a value for each row, not {shown(value)}.")
     return FoldPlan(**options), data
 
 

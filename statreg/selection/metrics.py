@@ -62,7 +62,7 @@ class Metric:
 
 def standard_error(influences: Array) -> Array:
     """Of a score from its folds' influences, or of a gap from the difference of two scores' influences."""
-    return np.asarray(np.sqrt(np.square(influences).sum(axis=0)))
+    return np.asarray(np.hypot.reduce(influences, axis=0, initial=0))
 
 
 def _r_squared_parts(observed: Array, predicted: Array, weights: Array | None) -> Sequence[Array]:

@@ -10,6 +10,7 @@ from scipy import special
 
 from statreg.core.arrays import Array
 from statreg.core.design import Block, Design
+from statreg.core.memory import require_columns
 from statreg.solvers.crossprod import gram, transposed_times
 from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.newton import Derivatives
@@ -123,6 +124,7 @@ class CumulativeLikelihood:
 
     def scores(self, position: Array) -> Array:
         """A row for each parameter, before weights."""
+        require_columns(self.design.rows, len(position))
         *_, at_low, at_high = self._parts(position)
         above = np.arange(self.levels - 1)[:, None]
         by_threshold = (self.codes == above) * at_high - (self.codes == above + 1) * at_low
@@ -164,4 +166,5 @@ class MultinomialLikelihood:
 
     def scores(self, position: Array) -> Array:
         """A row for each parameter, before weights."""
+        require_columns(self.design.rows, len(position))
         return np.asarray((self._chances(position)[1][:, None] * self.design.dense().T).reshape(len(position), -1))

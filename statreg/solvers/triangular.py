@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from statreg.core.arrays import Array
+from statreg.core.memory import require_square
 
 # A share of a column's sum of squares that cross-products cannot tell from zero.
 SUSPECT_PIVOT = 1e-9
@@ -24,6 +25,7 @@ def invert_upper(triangle: Array) -> Array:
 def qr_triangle(matrix: Array) -> Array:
     """The square R of a QR decomposition, with zero rows below where the matrix is wide. Overwrites the matrix."""
     rows, width = matrix.shape
+    require_square(width)
     triangle = np.zeros((width, width))
     if rows:
         # The recursive panels of geqrt run at matrix-product speed on tall blocks, where geqrf does not.
