@@ -31,6 +31,14 @@ class IdentityLink:
         return np.ones_like(z)
 
 
+class GlmFamily(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def link_name(self) -> str: ...
+
+
 class Spec(Protocol):
     """The frozen recipe: formula and options, no data."""
 
@@ -82,6 +90,37 @@ class Fit(Protocol):
         """What `check` may test on the residuals: any of "mean", "variance", "normality" and "independence"."""
 
     @property
+    def family(self) -> GlmFamily | None:
+        """Of a GLM or a generalised additive model."""
+
+    @property
+    def response_levels(self) -> tuple[str, ...] | None:
+        """Of a response that is not numbers."""
+
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        """The factors whose effects are not among the coefficients."""
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether the fit is nothing but least squares on its training design, which tools can refit by shortcuts."""
+
+    @property
+    def chosen(self) -> Any:
+        """The fit itself or, if a search made it, the same model without the memory of that search."""
+
+    @property
+    def searched(self) -> bool:
+        """Whether the response chose the terms, so that the plain p-values are too small."""
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        """The single fits within: one for each imputation or quantile, or else the fit itself."""
+
+    @property
+    def is_pooled(self) -> bool: ...
+
+    @property
     def training(self) -> Training | None: ...
 
     def rows(self, purpose: str) -> Training:
@@ -117,6 +156,11 @@ def is_parametric(fit: Any) -> bool:
     return hasattr(fit, "estimates")
 
 
+def is_plain(fit: Fit) -> bool:
+    """Neither searched nor pooled. Any other has `resampling()`, whose recipe repeats the search or imputation."""
+    return fit.chosen is fit and not fit.is_pooled
+
+
 def is_search_result(value: Any) -> bool:
     """Whether this is what a selection or a tuning returns, which holds the chosen model as `fit`."""
     return is_fit(getattr(value, "fit", None))
@@ -138,15 +182,15 @@ def require_parametric(
     fit: Any, tool: str, instead: str = "Judge it by sr.cv(fit).", *, tests: bool = True
 ) -> Parametric:
     """`tests` is False for a tool that shows no p-values or limits for the coefficients."""
-    if getattr(fit, "searched", False):
+    if require_fit(fit, tool).searched:
         if tests:
             warn(
                 f"{tool} ignores the search that chose these terms, so its p-values and limits are too small. "
                 "The selection's own tidy() allows for it.",
                 FitWarning,
             )
-        fit = getattr(fit, "chosen", fit)
-    if not is_parametric(require_fit(fit, tool)):
+        fit = fit.chosen
+    if not is_parametric(fit):
         raise UnsupportedError(
             f"{tool} needs coefficients with a covariance; this model ({fit.title}) has none. {instead}"
         )

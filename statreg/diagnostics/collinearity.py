@@ -82,8 +82,8 @@ def _parametric(fit: Any, tool: str) -> Parametric:
 
 def _design_covariance(fit: Parametric) -> Covariance:
     """The inverse of X'WX up to a factor. A robust covariance would mix the errors' pattern into it."""
-    if hasattr(fit, "fits"):
-        return Covariance.from_matrix(np.mean([_design_covariance(one).matrix for one in fit.fits], axis=0))
+    if fit.is_pooled:
+        return Covariance.from_matrix(np.mean([_design_covariance(one).matrix for one in fit.parts], axis=0))
     if fit.training is not None and fit.training.working is not None:
         working = fit.training.working
         return Covariance(working.bread, working.conditioner)

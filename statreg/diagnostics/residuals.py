@@ -26,11 +26,11 @@ class Residuals:
 
     @property
     def family(self) -> str:
-        return str(getattr(getattr(self.fit, "family", None), "name", "gaussian"))
+        return "gaussian" if self.fit.family is None else self.fit.family.name
 
     @property
     def link_name(self) -> str:
-        return str(getattr(getattr(self.fit, "family", None), "link_name", "identity"))
+        return "identity" if self.fit.family is None else self.fit.family.link_name
 
     @property
     def working(self) -> WorkingProblem | None:
@@ -160,9 +160,7 @@ class Residuals:
 
 def plain_fits(fit: Any, tool: str) -> list[Fit]:
     """The fits that have residuals of their own: a selection's chosen one, or one for each imputation."""
-    fit = fit_within(fit)
-    fit = require_fit(getattr(fit, "chosen", fit), tool)
-    return list(getattr(fit, "fits", [fit]))
+    return list(require_fit(fit_within(fit), tool).parts)
 
 
 def residuals_of(fit: Any, tool: str) -> Residuals:

@@ -107,7 +107,7 @@ def plot_smooths(
 
 
 def _effect_label(fit: Additive, curve: Curve) -> str:
-    response, link = fit.encoder.terms.response, getattr(getattr(fit, "family", None), "link_name", "identity")
+    response, link = fit.encoder.terms.response, "identity" if fit.family is None else fit.family.link_name
     name = "" if response is None else shortened(response.label)
     per = f" per {curve.smooth.term.by.label}" if curve.smooth.term.by is not None and curve.level is None else ""
     return f"Effect on {name}{per}" + ("" if link == "identity" else f" ({link} scale)")

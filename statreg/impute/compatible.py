@@ -102,7 +102,7 @@ class _Drawn:
 
     @property
     def family(self) -> Family:
-        family: Family = getattr(self.fit, "family", None) or self.outcome.family
+        family: Family = self.fit.family or self.outcome.family
         return family
 
     def _frame(self, state: State, rows: Array, changed: Mapping[str, Array]) -> Any:

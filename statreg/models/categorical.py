@@ -40,7 +40,7 @@ def response_factor(prepared: Prepared, like: Fit | None) -> Factor:
             f"The response '{node.label}' has {len(factor.levels):,} distinct values in the rows used, and this model "
             f"takes 2 to {MOST_LEVELS}.{hint}"
         )
-    if factor.levels != getattr(like, "response_levels", factor.levels):
+    if like is not None and factor.levels != like.response_levels:
         raise DataError(f"These rows lack a level of '{node.label}', so the coefficients would mean something else.")
     return factor
 

@@ -22,12 +22,13 @@ from statreg.io.frames import as_frame, visible_columns
 from statreg.models.entry import bind_options
 from statreg.models.lazy import by_partition, predicts_by_partition
 from statreg.models.spec import ModelSpec
+from statreg.models.traits import Traits
 from statreg.reporting.summary import summarise
 from statreg.tables.table import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ModelFit(ABC):
+class ModelFit(Traits, ABC):
     """Immutable. Whatever grows with the rows is in `training`; every other field is plain data that can be saved.
 
     A fit on a Dask frame has no `training`, and `partitions` makes that of each partition when it is needed.

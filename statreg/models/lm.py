@@ -188,7 +188,6 @@ class LinearFit(GaussianFit):
 
     @property
     def is_least_squares(self) -> bool:
-        """Whether the fit is nothing but least squares on its training design, which tools can refit by shortcuts."""
         return True
 
     def with_covariance(self, choice: CovarianceChoice) -> Self:

@@ -93,7 +93,7 @@ def with_partitions(fit: Any) -> Any:
     training: SampleTraining = fit.training
     assert training.working is not None
     blank = replace(training.working, design=training.design.take(np.arange(0)), weights=None, residuals=np.empty(0))
-    family, levels = getattr(fit, "family", family_named("gaussian")), getattr(fit, "response_levels", None)
+    family, levels = fit.family or family_named("gaussian"), fit.response_levels
     coefficients = np.where(np.isnan(fit.estimates.values), 0.0, fit.estimates.values)
     parts = training.parts.map(partial(_training, family, levels, coefficients, blank))
     return replace(fit, training=None, partitions=parts)

@@ -22,7 +22,7 @@ def pool(fits: Iterable[Any]) -> PooledFit:
         raise OptionError("pool() takes a list of at least two fits, one for each completed table.")
     first: Any = require_fit(parts[0], "pool()")
     for part in parts:
-        if hasattr(require_fit(part, "pool()"), "fits"):
+        if require_fit(part, "pool()").is_pooled:
             raise OptionError("pool() takes one fit for each completed table, and this one is pooled already.")
         if part.encoder.terms.text != first.encoder.terms.text or not _same_model(part.spec, first.spec):
             raise FitError(

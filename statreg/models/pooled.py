@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -87,6 +88,24 @@ class PooledFit(ModelFit):
     """`fits` holds the fit to each completed table. Predictions are the mean of theirs."""
 
     fits: tuple[Any, ...]
+
+    is_pooled = True
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        return self.fits
+
+    @cached_property
+    def family(self) -> Any:
+        return self.fits[0].family
+
+    @cached_property
+    def response_levels(self) -> Any:
+        return self.fits[0].response_levels
+
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        return tuple(self.fits[0].absorbed)
 
     @property
     def title(self) -> str:

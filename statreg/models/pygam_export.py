@@ -29,7 +29,7 @@ def _refusal(what: str) -> UnsupportedError:
 
 def pygam_model(fit: GamFit) -> Any:
     """X holds the parametric columns, and then each smooth's variable and any `by`."""
-    training, encoder, family = fit.rows("to_pygam()"), fit.encoder, getattr(fit, "family", None)
+    training, encoder, family = fit.rows("to_pygam()"), fit.encoder, fit.family
     kind = ("gaussian", "identity") if family is None else (family.name.removeprefix("quasi"), family.link_name)
     if kind not in _MODELS:
         raise _refusal("the {} family with the {} link".format(*kind))

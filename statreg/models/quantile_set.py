@@ -48,6 +48,10 @@ class QuantileSet(ModelFit):
         return frozenset()
 
     @property
+    def parts(self) -> tuple[ParametricFit, ...]:
+        return self.fits
+
+    @property
     def taus(self) -> pd.Index:
         return pd.Index([fit.statistics["tau"] for fit in self.fits], name="tau")
 

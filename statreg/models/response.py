@@ -57,7 +57,7 @@ def prepare_with_response(
     column = prepared.frame.values[node.text]
     if family.outcome == "binary" and isinstance(column, Matrix) and not column.values.any(axis=1).all():
         prepared = _without_untried(spec, ungroup(node)).prepare(data, like, **options)  # type: ignore[arg-type]
-    return prepared, code_response(prepared, family, getattr(like, "response_levels", None))
+    return prepared, code_response(prepared, family, None if like is None else like.response_levels)
 
 
 def _without_untried(spec: ModelSpec, counts: Node) -> ModelSpec:

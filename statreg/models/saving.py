@@ -57,7 +57,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _holds_rows(fit: Any) -> bool:
-    return any(part.training is not None for part in (fit, *getattr(fit, "fits", ())))
+    return any(part.training is not None for part in (fit, *fit.parts))
 
 
 @cache

@@ -1,5 +1,6 @@
 """The quickest way to fit submodels that gives what plain refitting would."""
 
+from statreg.core.protocols import is_plain
 from statreg.selection.candidates import Candidates, coding_is_stable
 from statreg.selection.columns import Columns
 from statreg.selection.generalised import GeneralisedSubmodels
@@ -23,7 +24,7 @@ def submodels(sample: Sample, candidates: Candidates, *, tests: bool = False) ->
 def linear_submodels(sample: Sample, candidates: Candidates) -> LinearSubmodels | None:
     """None unless the fit is plain least squares, and conditioned well enough for cross-products."""
     fit = sample.fit
-    if hasattr(fit, "resampling") or not getattr(fit, "is_least_squares", False) or not fit.training.design.width:
+    if not is_plain(fit) or not fit.is_least_squares or not fit.training.design.width:
         return None
     linear = LinearSubmodels(sample, candidates, Columns.of(fit, candidates))
     return linear if linear.is_accurate(fit.training.working.parameters) else None

@@ -9,7 +9,7 @@ import pandas as pd
 
 from statreg.core.arrays import Array, take
 from statreg.core.errors import DataError, UnsupportedError, recording
-from statreg.core.protocols import fit_within, require_fit
+from statreg.core.protocols import fit_within, is_plain, require_fit
 from statreg.formula.parser import parse
 from statreg.formula.scope import Memory
 from statreg.formula.syntax import Call, Node, quote
@@ -122,7 +122,7 @@ def sample_of(fit: Any, tool: str) -> Sample:
     """From a fit, or from a search's result, whose recipe then repeats the search."""
     fit = require_fit(fit_within(fit), tool)
     training = fit.rows(tool)
-    recipe, data, used = fit.resampling() if hasattr(fit, "resampling") else (fit.spec, training.data, training.used)
+    recipe, data, used = (fit.spec, training.data, training.used) if is_plain(fit) else fit.resampling()
     positions = np.arange(len(data)) if used is None else used
     scored = slice(None) if len(positions) == len(training.response) else np.searchsorted(training.positions, positions)
     response = training.response[scored]
@@ -139,7 +139,7 @@ def sample_of(fit: Any, tool: str) -> Sample:
 
 def searchable(fit: Any, tool: str) -> Sample:
     """The sample of a plain fit, whose terms or options can be searched."""
-    if hasattr(require_fit(fit, tool), "resampling"):
+    if not is_plain(require_fit(fit, tool)):
         raise UnsupportedError(
             f"{tool} takes a plain fit, and this one ({fit.title}) came from a search or from imputed data. Pass the "
             "full model; for missing values, use impute() in its formula."

@@ -10,6 +10,7 @@ import pandas as pd
 from statreg.core.arrays import Array, take
 from statreg.core.errors import FitError
 from statreg.core.jobs import run_jobs
+from statreg.core.protocols import is_plain
 from statreg.inference.covariance import CovarianceChoice, leverage
 from statreg.selection.candidates import Candidates, span_is_learnt
 from statreg.selection.engines import linear_submodels
@@ -69,10 +70,10 @@ class HeldOut:
 
 def held_out(sample: Sample, folds: Folds, n_jobs: Any = 1, *, refit: bool = False) -> HeldOut:
     """In order of fold, then of row. `refit` says that the recipe is no longer that of the sample's fit."""
-    if not hasattr(sample.fit, "resampling") and not sample.recipe.covariance.is_default:
+    if is_plain(sample.fit) and not sample.recipe.covariance.is_default:
         # Predictions do not depend on the covariance, but a refit would pay for it.
         sample = replace(sample, recipe=sample.recipe.with_options(covariance=CovarianceChoice()))
-    plain = not hasattr(sample.fit, "resampling") and getattr(sample.fit, "is_least_squares", False)
+    plain = is_plain(sample.fit) and sample.fit.is_least_squares
     if plain and refit:
         sample = replace(sample, fit=sample.refit())
         plain = sample.fit.is_least_squares and sample.fit.nobs == sample.rows

@@ -287,7 +287,7 @@ class RefittedSubmodels(Submodels):
     @cached_property
     def _tests_by_deviance(self) -> bool:
         fit = self.sample.fit
-        plain = getattr(fit, "is_least_squares", False) or likelihood_of(fit) is not None
+        plain = fit.is_least_squares or likelihood_of(fit) is not None
         return bool(plain and self.sample.recipe.covariance.is_default)
 
     @property

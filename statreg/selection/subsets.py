@@ -115,7 +115,7 @@ class BestSubset(SizeSearch):
             columns = {
                 "size": list(map(len, sets)),
                 "terms": [" + ".join(models.candidates.named(active)) for active in sets],
-                "rss" if getattr(chosen, "is_least_squares", False) else "deviance": deviance,
+                "rss" if chosen.is_least_squares else "deviance": deviance,
                 "adj_r_squared": adjusted,
             }
             columns |= {name: on_the_fits_scale(values, at, chosen, name) for name, values in criteria.items()}

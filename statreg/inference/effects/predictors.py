@@ -62,7 +62,7 @@ class Predictors:
     """For a pooled fit, values and means come from the rows of all imputations together."""
 
     def __init__(self, fit: Any, tool: str) -> None:
-        self.parts, self.tool, self.encoder = getattr(fit, "fits", (fit,)), tool, fit.encoder
+        self.parts, self.tool, self.encoder = fit.parts, tool, fit.encoder
         self.modelled = predictor_names(fit)
         in_offsets = (name for node in self.encoder.terms.offsets for name in self.sources(node))
         self.names = list(dict.fromkeys([*self.modelled, *in_offsets]))
@@ -80,7 +80,7 @@ class Predictors:
     @cached_property
     def absorbed(self) -> set[str]:
         """Columns whose own effects have no coefficients, and so no errors."""
-        labels = getattr(self.parts[0], "absorbed", ())
+        labels = self.parts[0].absorbed
         return {name for text in labels for name in ([text] if text in self.names else self._names_in(text))}
 
     def _names_in(self, text: str) -> list[str]:

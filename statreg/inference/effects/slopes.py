@@ -81,7 +81,7 @@ def slopes(
 
     quantities = measure(fit, compute, draws=draws, seed=seed, n_jobs=n_jobs)
     labels, units = _labels(targets, settings, grouping)
-    absorbed = bool(getattr(predictors.parts[0], "absorbed", ())) and not is_identity(link)
+    absorbed = bool(fit.absorbed) and not is_identity(link)
     total, response = len(quantities.units), response_name(fit, scale)
     notes = [f"Averaged over the {fit.nobs:,} rows used{', within each group' if grouping.columns else ''}."]
     if predictors.lagged:

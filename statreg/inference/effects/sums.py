@@ -114,7 +114,7 @@ class Predicted:
 
 def effects_fit(fit: Any, tool: str) -> Any:
     """The model whose effects are wanted: for a selection, the one it chose."""
-    chosen = getattr(require_fit(fit, tool), "chosen", fit)
+    chosen = require_fit(fit, tool).chosen
     if hasattr(chosen, "taus"):
         raise UnsupportedError(f"{tool} takes one quantile at a time, such as fit[{chosen.taus[0]:g}].")
     return require_parametric(fit, tool) if is_parametric(chosen) else chosen
@@ -131,7 +131,7 @@ def is_differenced(fit: Any) -> bool:
 
 def link_for(fit: Any, scale: str, *, mean: bool = True) -> Link:
     one_of("scale", scale, ["response", "link", "original"])
-    fit = getattr(fit, "fits", (fit,))[0]
+    fit = fit.parts[0]
     if not is_linear(fit):
         if scale != "response":
             raise UnsupportedError(f'This model ({fit.title}) has effects only with scale="response".')

@@ -33,15 +33,15 @@ def script(fit: Any) -> str:
     """Statements that lead from `data` to `fit`. An option that was an array or a function stands as its own name."""
     lines, data = ["import statreg as sr", ""], "data"
     # The p-values of chosen terms come from the search itself. Any other search leaves a fit that stands alone.
-    repeated = getattr(fit, "searched", False)
+    repeated = fit.searched
     spec = fit.start if repeated else fit.spec
-    if hasattr(fit, "search") and not repeated:
+    if fit.chosen is not fit and not repeated:
         lines.append(f"# Chosen by {' '.join(fit.search.description.split())}")
     if hasattr(spec, "imputer"):
         lines.append(_call("imputed", statreg.mice, [data], _options(spec.imputer)))
-        model = getattr(fit, "chosen", fit).fits[0].spec
+        model = fit.parts[0].spec
         spec, data = model.with_options(formula=spec.formula), "imputed"
-    elif hasattr(fit, "fits"):
+    elif fit.is_pooled:
         lines.append("# For each completed table, and then sr.pool(fits):")
     function, choice = _entry_point(spec, fit.title), spec.covariance
     covariance = {"vcov": choice.kind, "cluster": choice.cluster}

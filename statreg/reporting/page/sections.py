@@ -143,8 +143,7 @@ def _estimates(fit: Any, level: float, rows: bool) -> Section:
     summary = summary_of(fit, level)
     section = Section("estimates", "Coefficients" if hasattr(fit, "coef") else "Fit", facts=summary.below)
     section.tables += summary.tables
-    family = getattr(plain_fits(fit, "report()")[0], "family", None)
-    ratios = _RATIOS.get(getattr(family, "link_name", "")) if is_parametric(fit) else None
+    ratios = None if fit.family is None else _RATIOS.get(fit.family.link_name)
     if ratios == "ratios of means" and fit.outcome != "continuous":
         ratios = "rate ratios" if fit.outcome == "count" else "risk ratios"
     if not hasattr(fit, "coef") or not fit.encoder.terms.terms:
@@ -189,10 +188,10 @@ def _plot_coefficients(section: Section, fit: Any, **options: Any) -> None:
 
 def _term_tests(fit: Any) -> Section | None:
     # A selection's summary has its own tests of the terms, which allow for the search.
-    if not is_parametric(fit) or getattr(fit, "searched", False) or not fit.estimates.terms:
+    if not is_parametric(fit) or fit.searched or not fit.estimates.terms:
         return None
     section = Section("terms", "Tests of terms")
-    slow = getattr(fit, "family", None) is not None and fit.counts.used * len(fit.estimates.terms) > MOST_REFITTED
+    slow = fit.family is not None and fit.counts.used * len(fit.estimates.terms) > MOST_REFITTED
     with section.part("The table"):
         tests: pd.DataFrame = anova(fit, type=2, test="wald" if slow else None)
         section.paragraphs.append("Each whole term is tested after all the others, apart from its own interactions.")
@@ -232,7 +231,7 @@ def _effects(fit: Any, level: float) -> Section | None:
             result = curve(fit, names, level=level)
             section.images.append(image(partial(_panel, result.plot)))
             if result.tidy()["conf_low"].notna().any():
-                narrow = ", too narrow since they ignore the search" * getattr(fit, "searched", False)
+                narrow = ", too narrow since they ignore the search" * fit.searched
                 limits = f" Bands and bars are {100 * level:g}% confidence limits{narrow}."
     if section.images:
         section.paragraphs.append(
