@@ -24,7 +24,7 @@ from statreg.formula.terms import Terms
 from statreg.formula.values import Column, Factor, Matrix, as_numbers, missing_rows, take_rows
 
 WARN_DROPPED_SHARE = 0.25
-LARGEST_VALUE = 1e150
+SMALLEST_VALUE, LARGEST_VALUE = 1e-150, 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,10 +160,12 @@ def groupings(scope: Scope, terms: str, rows: Array | None) -> dict[str, Factor]
 
 
 def _is_clean(column: Column) -> bool:
-    """One quick pass that finds missing, infinite and enormous values alike."""
+    """One quick pass that finds missing, infinite, enormous and vanishing values alike."""
     if isinstance(column, Factor):
         return bool(column.codes.min(initial=0) >= 0)
-    return sum_of_squares(as_numbers(column).ravel(order="K")) < LARGEST_VALUE**2
+    numbers = as_numbers(column).ravel(order="K")
+    squares = sum_of_squares(numbers)
+    return squares < LARGEST_VALUE**2 and (squares > SMALLEST_VALUE**2 or in_partition() or not numbers.any())
 
 
 def _on_rows(used: Array | None, column: Column) -> Column:
@@ -176,7 +178,9 @@ def _refuse_extreme(node: Node, column: Column) -> None:
         numbers = as_numbers(column)
         refuse_infinite(node, numbers)
         power = math.floor(math.log10(np.abs(numbers).max()))
-        raise DataError(f"'{node.label}' has values near 1e{power}, too large to square. Rescale it.")
+        raise DataError(
+            f"'{node.label}' has values near 1e{power}, too {'large' if power > 0 else 'small'} to square. Rescale it."
+        )
 
 
 def _missing_by_column(scope: Scope, gaps: Mapping[Node, Array]) -> dict[str, int]:

@@ -82,7 +82,8 @@ def aligned(frame: pd.DataFrame, values: Any, what: str) -> pd.Series:
                 "To match by position, pass .to_numpy() instead."
             )
         return values.reindex(frame.index)
-    if isinstance(values, Mapping) or np.ndim(values) != 1 or len(values) != len(frame):
+    nested = isinstance(values, list | tuple) and any(isinstance(item, list | tuple | np.ndarray) for item in values)
+    if isinstance(values, Mapping) or nested or np.ndim(values) != 1 or len(values) != len(frame):
         raise DataError(f"{what} must be an expression, or hold one value for each of the {len(frame):,} rows.")
     return pd.Series(_plain(values), copy=True).set_axis(frame.index)
 

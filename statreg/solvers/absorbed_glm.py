@@ -8,6 +8,7 @@ import numpy as np
 from statreg.core.arrays import Array, plus
 from statreg.core.design import Design
 from statreg.core.errors import FitError
+from statreg.core.memory import require_columns
 from statreg.solvers.absorb import Absorber
 from statreg.solvers.categories import LATENTS
 from statreg.solvers.conditional_logit import ConditionalLogit
@@ -149,6 +150,7 @@ def _can_condition(rows: Observations, step: AbsorbingStep, result: IrlsResult) 
 def _conditional(rows: Observations, step: AbsorbingStep, result: IrlsResult) -> Mended:
     """The largest factor is conditioned on, and the others are estimated as columns."""
     main, kept = int(np.argmax(step.levels)), result.solution.slopes.kept
+    require_columns(rows.count, sum(step.levels) - step.levels[main] + len(kept))
     others = [np.arange(n)[:, None] == step.codes[i] for i, n in enumerate(step.levels) if i != main]
     columns = np.concatenate([*others, rows.design.select(kept).dense().T])
     design = demean(Absorber([step.codes[main]]), Design.from_columns(columns, rows.count)).design

@@ -13,6 +13,7 @@ import numpy as np
 
 from statreg.core.arrays import Array, product, take
 from statreg.core.design import Block, Design, chunk_rows, fill_blocks
+from statreg.core.memory import require_square
 from statreg.core.parallel import SPAN_ROWS, for_each, in_threads, spans
 
 # Up to this many columns, expanding a factor costs less than summing by its cells.
@@ -73,6 +74,7 @@ class _Layout:
 
 def gram(design: Design, weights: Array | None = None) -> Array:
     """X'WX. The weights may have any sign."""
+    require_square(design.width)
     layout = _Layout(design)
     width = len(layout.columns)
     # BLAS halves the work when it multiplies a matrix by its own transpose.

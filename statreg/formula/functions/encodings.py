@@ -8,9 +8,10 @@ from statreg.core.errors import FormulaError, is_refit, listing
 from statreg.core.options import proportion, whole_number
 from statreg.core.variance_ratio import variance_ratio
 from statreg.formula.operators import crossed
+from statreg.formula.parser import parse
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite, Scope
-from statreg.formula.syntax import Node, split
+from statreg.formula.syntax import Call, Node, split
 from statreg.formula.values import Factor, Matrix, Value, as_numbers, constants, label
 
 RARE_BELOW = 10
@@ -103,6 +104,10 @@ def _targets(scope: Scope) -> tuple[Array, Array, tuple[str, ...]]:
     """What to average, one row a column of the result; each row's weight, zero if the fit leaves it out; and names."""
     if scope.response is None:
         raise FormulaError("the formula needs a response.")
+    texts = [scope.weights, scope.subset]
+    for node in (scope.response, *(parse(text) for text in texts if text)):
+        if any(isinstance(part, Call) and part.function == "target_mean" for part in node.walk()):
+            raise FormulaError("it is made from the response, weights and subset, so it cannot stand in them.")
     response, weights = scope.column(scope.response), scope.row_weights()
     names: tuple[str, ...] = ("",)
     if isinstance(response, Factor):

@@ -127,7 +127,8 @@ def _power_scaled(site: CallSite, logs: Array, power: float | None, drop: int) -
         if best is None:
             best = minimize_scalar(misfit, bounds=(-MAX_POWER, MAX_POWER), options={"xatol": 1e-8}).x
         values = transformed(seen, float(constants(best)[0]), middle)
-        return {"power": float(best), "middle": middle, "mean": float(values.mean()), "sd": float(values.std(ddof=1))}
+        spread = float(values.std(ddof=1)) if len(values) > 1 else 0.0
+        return {"power": float(best), "middle": middle, "mean": float(values.mean()), "sd": spread}
 
     learnt = site.learn(learn)
     return (transformed(logs, learnt["power"], learnt["middle"]) - learnt["mean"]) / (learnt["sd"] or 1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.errors import DataWarning, FormulaError, counted, warn
+from statreg.core.memory import require_columns
 from statreg.core.options import one_of, whole_number
 from statreg.core.parallel import for_each, spans
 from statreg.formula.columns import parse_dates
@@ -33,6 +34,7 @@ def places(value: Value, name: str) -> Array:
 
 def basis_matrix(x: Array, width: int, evaluate: Callable[[Array], Array]) -> Matrix:
     """Evaluate a basis a few rows at a time. A value that is missing or infinite fills its own row."""
+    require_columns(len(x), width)
     result = np.empty((len(x), width), order="F")
 
     def fill(rows: slice) -> None:
@@ -221,6 +223,7 @@ def te(site: CallSite, *bases: Value, constraints: Value = None, **smooth_option
     matrices = [as_numbers(basis).reshape(site.scope.rows, -1) for basis in bases]
     if math.prod(matrix.shape[1] for matrix in matrices) > MAX_COLUMNS:
         raise FormulaError(f"it may give at most {MAX_COLUMNS:,} columns.")
+    require_columns(site.scope.rows, math.prod(matrix.shape[1] for matrix in matrices))
     return _centred(site, Matrix.numbered(np.asarray(patsy.te(*matrices))), constraints)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.errors import FormulaError, is_refit
+from statreg.core.memory import require_columns
 from statreg.core.options import whole_number
 from statreg.formula.learning import extremes, moments, over_rows, present, quantiles
 from statreg.formula.registry import function
@@ -114,6 +115,7 @@ def poly(site: CallSite, *arguments: Value, degree: Value = 1, raw: bool = False
     order = whole_number("The degree", degree, 1, 100)
     if not columns or math.comb(len(columns) + order, order) > MAX_COLUMNS:
         raise FormulaError(f"it needs a column, and may give at most {MAX_COLUMNS:,}.")
+    require_columns(site.scope.rows, math.comb(len(columns) + order, order) - 1)
     bases = [
         np.array([column**k for k in range(1, order + 1)]).T if raw else _orthogonal(site, column, order, str(i))
         for i, column in enumerate(columns)
