@@ -48,6 +48,11 @@ def parse(text: str) -> Node:
     return _Parser(text).whole()
 
 
+def parse_expression(text: str) -> Node:
+    """An option's text, which an R user may start with a tilde."""
+    return parse(text.strip().removeprefix("~"))
+
+
 def _unescape(text: str) -> str:
     return re.sub(r"""\\([\\`"'])""", r"\1", text)
 

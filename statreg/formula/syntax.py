@@ -52,6 +52,10 @@ class Node:
             yield node
             pending.extend(reversed(node.children))
 
+    def calls(self, *functions: str) -> list["Call"]:
+        """The calls of these functions, here or below."""
+        return [node for node in self.walk() if isinstance(node, Call) and node.function in functions]
+
     def names(self) -> list[str]:
         """The distinct names that it reads: columns, and constants such as `pi`."""
         return list(dict.fromkeys(node.name for node in self.walk() if isinstance(node, Name)))
@@ -137,6 +141,12 @@ class Chain(Node):
 def split(node: Node, operator: str) -> tuple[Node, ...]:
     """The operands of a chain of this operator, or the node alone."""
     return node.children if isinstance(node, Chain) and set(node.operators) == {operator} else (node,)
+
+
+def is_random_effect(node: Node) -> bool:
+    """As in (1 | school) or (x || school)."""
+    inner = ungroup(node)
+    return isinstance(inner, Chain) and inner.operators in (("|",), ("||",))
 
 
 def ungroup(node: Node) -> Node:

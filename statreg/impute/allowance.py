@@ -11,9 +11,9 @@ from scipy import linalg
 from statreg.core.arrays import Array
 from statreg.core.errors import DataWarning, FormulaError, StatregError, listing, recording, warn
 from statreg.formula.model_frame import model_frame
-from statreg.formula.parser import parse
+from statreg.formula.parser import parse, parse_expression
 from statreg.formula.scope import Memory, Scope
-from statreg.formula.syntax import Call, Name, Node, split, ungroup
+from statreg.formula.syntax import Call, Name, Node, is_random_effect
 from statreg.formula.terms import Term, Terms, expand, parse_formula, term_label
 from statreg.impute.options import Imputer
 from statreg.impute.plan import SMOOTHS, model_terms, own_terms, with_splines
@@ -47,7 +47,7 @@ def check_allowance(
     assert formula.response is not None
     with recording(quiet=True):
         parts = [expand(formula, visible_columns(frame), i) for i in range(len(formula.parts))]
-    terms = [term for part in parts for term in part.terms if not _is_random(term)]
+    terms = [term for part in parts for term in part.terms if not any(map(is_random_effect, term))]
     response = [name for name in formula.response.names() if name in treatments]
     inputs = [name for name in _reads(terms) if name in frame.columns]
     imputed = [name for name in inputs if name in treatments]
@@ -129,12 +129,8 @@ def _reads(terms: Iterable[Term]) -> list[str]:
     return list(dict.fromkeys(name for term in terms for node in term for name in node.names()))
 
 
-def _is_random(term: Term) -> bool:
-    return any(len(split(ungroup(node), bar)) > 1 for node in term for bar in ("|", "||"))
-
-
 def _calls(term: Term, functions: Collection[str]) -> bool:
-    return any(isinstance(part, Call) and part.function in functions for node in term for part in node.walk())
+    return any(node.calls(*functions) for node in term)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,9 +175,7 @@ class _Spans:
 def _passive_curves(spans: _Spans, imputed: Sequence[str], imputer: Imputer) -> list[str]:
     """Derived columns that hide a product or a curve, which their sources' imputation knew nothing of."""
     known = _reads(spans.known)
-    nodes = {
-        name: parse(imputer.derived[name].strip().removeprefix("~")) for name in imputed if name in imputer.derived
-    }
+    nodes = {name: parse_expression(imputer.derived[name]) for name in imputed if name in imputer.derived}
     with recording(quiet=True):
         linear = replace(spans, known=())
         return [name for name, node in nodes.items() if name not in known and not linear.cover((Call("I", (node,)),))]

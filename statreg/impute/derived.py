@@ -11,7 +11,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, listing
 from statreg.formula.columns import to_series
-from statreg.formula.parser import parse
+from statreg.formula.parser import parse, parse_expression
 from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Node, quote
 from statreg.impute.regressions import factor_gram
@@ -87,7 +87,7 @@ def _by_level(source: Variable, other: Variable, rows: Array) -> Array | None:
 
 def derive(frame: pd.DataFrame, expressions: Mapping[str, str], memory: Memory) -> tuple[pd.DataFrame, list[Rule]]:
     """Add the derived columns or fill their gaps, as far as the observed cells allow. The rules come in order."""
-    nodes = {name: parse(text.strip().removeprefix("~")) for name, text in expressions.items()}
+    nodes = {name: parse_expression(text) for name, text in expressions.items()}
     try:
         order = list(TopologicalSorter({name: node.names() for name, node in nodes.items()}).static_order())
     except CycleError as cycle:

@@ -15,7 +15,7 @@ from statreg.core.options import one_of, public
 from statreg.core.parallel import single_threaded_blas
 from statreg.core.protocols import Fit
 from statreg.formula.columns import from_series
-from statreg.formula.parser import parse
+from statreg.formula.parser import parse_expression
 from statreg.formula.scope import Memory
 from statreg.impute.allowance import Treatment, check_allowance
 from statreg.impute.chains import fill_rows, run_chain
@@ -141,8 +141,7 @@ class Imputed(Writable):
             rows.append((name, self.cells[name].shape[1], own.method, len(own.predictors), r_hat))
         return pd.DataFrame(rows, columns=["column", "missing", "method", "predictors", "r_hat"])
 
-    @public
-    def summary(self) -> Summary:
+    def as_summary(self) -> Summary:
         """What was imputed and how, and the log."""
         tidy = self.tidy()
         facts = [
@@ -217,8 +216,7 @@ class Imputed(Writable):
         """The options as they apply to new rows: whatever reads an absent or hidden column is dropped."""
         imputer, hidden = self.imputer, set(hidden)
         sources = {
-            name: set(parse(text.strip().removeprefix("~")).names()) & {*self.data.columns}
-            for name, text in imputer.derived.items()
+            name: set(parse_expression(text).names()) & {*self.data.columns} for name, text in imputer.derived.items()
         }
         for _ in sources:
             # A column computed from the response gives it away.
@@ -262,9 +260,6 @@ class Imputed(Writable):
         shared = {field.name: getattr(spec, field.name) for field in fields(ModelSpec)}
         recipe = ImputedSpec(model=spec, imputer=self.imputer, **shared)
         return pool_fits(fit_each(spec, frames, like, dropped_on_purpose=bool(unused)), recipe, self, notes)
-
-    def as_summary(self) -> Summary:
-        return self.summary()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -88,8 +88,7 @@ class Missingness(Writable):
 
         return GAP_PLOTS[one_of("kind", kind, GAP_PLOTS)](self, ax)
 
-    @public
-    def summary(self) -> Summary:
+    def as_summary(self) -> Summary:
         """The emptiest columns, the commonest patterns and the test."""
         rows, complete = len(self.data), self.complete_rows
         facts = (
@@ -122,9 +121,6 @@ class Missingness(Writable):
         except (FitError, DataError) as reason:
             verdict = str(reason)
         return Summary("Missing values", facts, tables, (("Little's test", verdict),))
-
-    def as_summary(self) -> Summary:
-        return self.summary()
 
 
 def more(count: int, whole: str) -> tuple[str, ...]:

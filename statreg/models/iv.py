@@ -15,7 +15,7 @@ from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
 from statreg.formula.model_frame import groupings, term_variables
 from statreg.formula.parser import parse
-from statreg.formula.syntax import Call, Dot, split
+from statreg.formula.syntax import Dot, split
 from statreg.formula.terms import Formula, Term, Terms, expand, parse_formula, update_formula
 from statreg.inference.covariance import classical
 from statreg.io.frames import visible_columns
@@ -130,7 +130,7 @@ def _stages(spec: ModelSpec, data: pd.DataFrame) -> tuple[Terms, Terms, tuple[Te
     """The regressors, the full list of instruments and any absorbed factors, from any of the three spellings."""
     formula, columns = parse_formula(spec.formula), visible_columns(data)
     first, *rest = (part.text for part in formula.parts)
-    brackets = [node for node in formula.parts[0].walk() if isinstance(node, Call) and node.function == "["]
+    brackets = formula.parts[0].calls("[")
     pairs = {node.text: sides for node in brackets if node.children and len(sides := split(node.children[0], "~")) == 2}
     if (pairs or len(rest) == 2) and _has_dot(formula):
         named = {name for sides in pairs.values() for side in sides for name in side.names()}

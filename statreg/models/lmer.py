@@ -17,7 +17,7 @@ from statreg.core.options import one_of, public
 from statreg.core.protocols import Fit
 from statreg.formula.encoder import Encoder
 from statreg.formula.model_frame import ModelFrame, term_variables
-from statreg.formula.syntax import Chain, Node, ungroup
+from statreg.formula.syntax import is_random_effect, ungroup
 from statreg.formula.terms import Formula, Term, Terms, expand, parse_formula, term_text
 from statreg.io.frames import visible_columns
 from statreg.models.entry import fit_model
@@ -126,17 +126,14 @@ class MixedSpec(ModelSpec):
         )
 
 
-def _is_bar(node: Node) -> bool:
-    inner = ungroup(node)
-    return isinstance(inner, Chain) and inner.operators in (("|",), ("||",))
-
-
 def _read_bars(text: str, columns: Sequence[str]) -> tuple[Terms, list[tuple[Terms, Term]]]:
     """The fixed terms, and for each random term its columns and grouping."""
     formula = parse_formula(text)
-    grouped = {name for node in formula.parts[0].walk() if _is_bar(node) for name in ungroup(node).children[1].names()}
+    grouped = {
+        name for node in formula.parts[0].walk() if is_random_effect(node) for name in ungroup(node).children[1].names()
+    }
     terms = expand(formula, [name for name in columns if name not in grouped])
-    random = [term for term in terms.terms if any(map(_is_bar, term))]
+    random = [term for term in terms.terms if any(map(is_random_effect, term))]
     if len(formula.parts) > 1 or not random or any(len(term) > 1 for term in random):
         raise FormulaError(
             'lmer needs random terms, each in brackets of its own: "y ~ x + (1 | g)". With none, use sr.lm.'
@@ -145,14 +142,19 @@ def _read_bars(text: str, columns: Sequence[str]) -> tuple[Terms, list[tuple[Ter
     for (node,) in random:
         bar: Any = ungroup(node)
         own, groups = (expand(Formula(None, (side,))) for side in bar.children)
-        if not groups.terms or not (own.terms or own.intercept) or own.offsets or any(map(_is_bar, own.variables)):
+        if (
+            not groups.terms
+            or not (own.terms or own.intercept)
+            or own.offsets
+            or any(map(is_random_effect, own.variables))
+        ):
             raise FormulaError(f"In {node}, terms go before the bar and a grouping after it, as in (x | g).")
         parts = [own]
         if bar.operators == ("||",):
             parts = [*[Terms(None, ())] * own.intercept, *(Terms(None, (term,), False) for term in own.terms)]
         bars += [(part, group) for group in groups.terms for part in parts]
     fixed = terms.keeping([term for term in terms.terms if term not in random])
-    return replace(fixed, removed=tuple(node for node in fixed.removed if not _is_bar(node))), bars
+    return replace(fixed, removed=tuple(node for node in fixed.removed if not is_random_effect(node))), bars
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,6 @@ from statreg.core.options import one_of, public
 from statreg.core.parallel import in_threads, single_threaded_blas
 from statreg.core.protocols import Fit
 from statreg.formula.encoder import INTERCEPT
-from statreg.formula.syntax import Call
 from statreg.inference.covariance import CovarianceChoice
 from statreg.io.frames import as_frame
 from statreg.models.entry import bind_options, names_read
@@ -164,8 +163,7 @@ class ShrunkenSpec(ModelSpec):
 def _learns(prepared: Prepared) -> bool:
     """Whether a row's columns may depend on the other rows. The user's own functions are assumed to."""
     memory = prepared.encoder.memory
-    calls = (node for variable in prepared.encoder.terms.variables for node in variable.walk())
-    return bool(memory.state) or any(isinstance(node, Call) and node.function in memory.context for node in calls)
+    return bool(memory.state) or any(node.calls(*memory.context) for node in prepared.encoder.terms.variables)
 
 
 def mean_deviances(sample: Sample, path: Array, family: Family) -> Array:

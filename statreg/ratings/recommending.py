@@ -258,9 +258,6 @@ class Recommender(Writable):
         table = frame_table(self._path.rename(columns={"damping": "Damping", "rmse": "RMSE", "mae": "MAE"}))
         return Summary(f"{self.kind.capitalize()}-based recommender", tuple(facts), (table,), warnings=self.notes)
 
-    def summary(self) -> Summary:
-        return self.as_summary()
-
     @public
     def plot(self, *, ax: Any = None) -> Any:
         """The cross-validated error against `k`."""

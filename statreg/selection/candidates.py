@@ -8,7 +8,7 @@ from statreg.core.errors import OptionError, did_you_mean, recording
 from statreg.formula.coding import FactorCoding
 from statreg.formula.encoder import Encoder
 from statreg.formula.parser import parse
-from statreg.formula.syntax import Call, Node, split, ungroup
+from statreg.formula.syntax import Call, Node, is_random_effect, split
 from statreg.formula.terms import Formula, Term, Terms, expand, parse_formula, term_label, term_text
 from statreg.selection.sample import learning_calls
 
@@ -33,7 +33,7 @@ class Candidates:
         formula = parse_formula(text)
         with recording(quiet=True):
             whole = expand(formula)
-        random = {node for node in whole.variables if "|" in getattr(ungroup(node), "operators", ("",))[0]}
+        random = set(filter(is_random_effect, whole.variables))
         candidates = cls(formula, whole, tuple(term for term in whole.terms if random.isdisjoint(term)))
         kept = [i for name in keep for i in candidates._named(name)]
         return replace(candidates, kept=frozenset(kept).union(*(candidates.margins[i] for i in kept)))
@@ -145,5 +145,4 @@ def span_is_learnt(encoder: Encoder, weights: str | None) -> bool:
 
 def reads_response(encoder: Encoder) -> bool:
     """Whether some predictor is made from the response."""
-    parts = (part for variable in encoder.terms.variables for part in variable.walk())
-    return any(isinstance(part, Call) and part.function == "target_mean" for part in parts)
+    return any(variable.calls("target_mean") for variable in encoder.terms.variables)

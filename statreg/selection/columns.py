@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,7 +12,7 @@ import numpy as np
 from statreg.core.arrays import Array, take
 from statreg.core.design import Design
 from statreg.core.estimates import Covariance, Estimates
-from statreg.core.parallel import single_threaded_blas
+from statreg.core.parallel import blas_threads_for
 from statreg.selection.candidates import Active, Candidates, reads_response, span_is_learnt
 from statreg.selection.folds import Folds
 from statreg.selection.sample import Sample
@@ -93,8 +93,7 @@ class ColumnSubmodels(Submodels):
         return min(max(4_000_000 // (self.held or self.sample).rows, 1), 64)
 
     def threads(self) -> AbstractContextManager[None]:
-        # Waking threads costs more than they save on many small matrices.
-        return single_threaded_blas() if len(self.columns.owners) < 500 else nullcontext()
+        return blas_threads_for(len(self.columns.owners))
 
     def _on_response_scale(self, predictor: Array) -> Array:
         return predictor

@@ -159,9 +159,6 @@ class Evaluation(Writable):
         facts = (("Model", self._fit.title), *self._facts, ("Rows", f"{len(np.unique(self._held.rows)):,} scored"))
         return Summary(self._title, facts, (frame_table(named.rename(columns={"metric": "Metric"}), notes=self.notes),))
 
-    def summary(self) -> Summary:
-        return self.as_summary()
-
     @public
     def plot(self, *, ax: Any = None) -> Any:
         """The response against its held-out predictions or, for classes, their calibration."""

@@ -76,9 +76,6 @@ class Selection(Writable):
         title = f"{summary.title}: {len(self.terms)} of {len(self._candidates.terms)} terms"
         return replace(summary, title=title, above=(*summary.above, ("Left out", listing(self.dropped, 12) or "none")))
 
-    def summary(self) -> Summary:
-        return self.as_summary()
-
     @public
     def plot(self, *, ax: Any = None) -> Any:
         """The criterion along the path, with the choice marked."""

@@ -11,14 +11,12 @@ from statreg.core.arrays import Array, take
 from statreg.core.errors import DataError, UnsupportedError, recording
 from statreg.core.protocols import fit_within, is_plain, require_fit
 from statreg.formula.parser import parse
-from statreg.formula.scope import Memory
+from statreg.formula.scope import SHIFTS, Memory
 from statreg.formula.syntax import Call, Node, quote
 from statreg.formula.terms import has_dot, parse_formula, update_formula
 from statreg.io.frames import visible_columns
 from statreg.selection.folds import FoldPlan, Folds, plan_folds
 
-# These read other rows. Their values are taken once, on all rows, and travel with the training data.
-_ROW_ORDER_FUNCTIONS = ("lag", "lead", "diff")
 _NO_ROWS = np.arange(0)
 
 
@@ -175,9 +173,8 @@ def learning_calls(node: Node, memory: Memory) -> list[Call]:
 
 
 def row_order_calls(formula: str) -> list[Call]:
-    if not any(name in formula for name in _ROW_ORDER_FUNCTIONS):
-        return []
-    return [node for node in parse(formula).walk() if isinstance(node, Call) and node.function in _ROW_ORDER_FUNCTIONS]
+    """These read other rows. Their values are taken once, on all rows, and travel with the training data."""
+    return parse(formula).calls(*SHIFTS) if any(name in formula for name in SHIFTS) else []
 
 
 def _refuse_learning_within_lags(fit: Any) -> None:

@@ -31,6 +31,11 @@ class Writable:
         raise NotImplementedError
 
     @public
+    def summary(self) -> "Summary":
+        """Readable in a terminal, and rich in a notebook."""
+        return self.as_summary()
+
+    @public
     def to_text(self, path: FilePath | None = None) -> str:
         """Aligned for a terminal."""
         return _written(self._render("text"), path)

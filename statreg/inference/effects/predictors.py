@@ -13,7 +13,8 @@ from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, StatregError, UnsupportedError, did_you_mean, listing
 from statreg.formula.coding import FactorCoding
 from statreg.formula.columns import factor_from_series, from_series, parse_dates, to_datetimes
-from statreg.formula.parser import parse
+from statreg.formula.parser import parse, parse_expression
+from statreg.formula.scope import SHIFTS
 from statreg.formula.syntax import Node
 from statreg.formula.values import LOGICAL_LEVELS, as_numbers, label
 
@@ -92,8 +93,7 @@ class Predictors:
     @cached_property
     def lagged(self) -> bool:
         """Whether the formula reads other periods. The rows used carry those values along, so they stay as observed."""
-        nodes = (node for variable in self.encoder.terms.variables for node in variable.walk())
-        return any(getattr(node, "function", "") in ("lag", "lead", "diff") for node in nodes)
+        return any(variable.calls(*SHIFTS) for variable in self.encoder.terms.variables)
 
     @cached_property
     def current(self) -> set[str]:
@@ -161,7 +161,7 @@ class Predictors:
         if text in self.names or (training is not None and text in training.data.columns):
             return [text]
         try:
-            pending, names = [parse(text.strip().removeprefix("~"))], []
+            pending, names = [parse_expression(text)], []
         except StatregError:
             return [text]
         while pending:
@@ -192,11 +192,8 @@ class Predictors:
         """Whether the model knows only the values that it has seen: text, or a number inside `factor()`."""
         if self.encoder.memory.columns[column] not in ("numbers", "dates", "any"):
             return True
-        return any(
-            getattr(node, "function", "") in _AS_FACTOR and any(child.label == column for child in node.children)
-            for reader in self.readers(column)
-            for node in reader.walk()
-        )
+        calls = (call for reader in self.readers(column) for call in reader.calls(*_AS_FACTOR))
+        return any(child.label == column for call in calls for child in call.children)
 
     def levels(self, column: str) -> Axis:
         """The distinct values in the rows used, in the model's order."""

@@ -301,8 +301,7 @@ class _Averager:
 
     def _moves_in_steps(self, target: _Target, x: Array, moved: Callable[[Array, Rows], Predicted]) -> bool:
         """As trees and round(x) do: flat at nearly every row, and yet not flat."""
-        calls = (node for reader in self.predictors.readers(target.column) for node in reader.walk())
-        if any(getattr(call, "function", "") == "quantile_scale" for call in calls):
+        if any(reader.calls("quantile_scale") for reader in self.predictors.readers(target.column)):
             # Its slope is one over the gap between neighbouring values, whose mean is far too large.
             return True
         rows = slice(None, None, max(1, len(x) // 2000))
