@@ -15,7 +15,7 @@ from statreg.core.options import proportion, public
 from statreg.selection.candidates import Candidates
 from statreg.selection.sample import sample_of
 from statreg.selection.search import Search, SearchRecipe, TermSearch
-from statreg.selection.splitting import SplitTests, combined, split_tests
+from statreg.selection.splitting import SplitTests, combined, naive_p_values, split_tests
 from statreg.selection.submodels import smooth_owners
 from statreg.tables.table import Summary, Table
 
@@ -67,7 +67,11 @@ class SearchedFit:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SelectedFit(SearchedFit):
-    """Its p-values and limits allow for the search. They are computed on first use; a saved fit has them in `tests`."""
+    """Its p-values and limits allow for the search. They are computed on first use; a saved fit has them in `tests`.
+
+    A half that misses a real term credits its effect to any correlate. So no result may be stronger than the chosen
+    model's own, with a Bonferroni factor for the candidates.
+    """
 
     search: TermSearch
     tests: SplitTests | None = None
@@ -107,24 +111,32 @@ class SelectedFit(SearchedFit):
 
         `estimate`, `std_error` and `statistic` are those of the chosen formula fitted to all rows.
         """
-        table: pd.DataFrame = self.chosen.tidy(proportion("level", level), exponentiate)
+        tried = max(len(self._tests.terms), 1)
+        table: pd.DataFrame = self.chosen.tidy(1 - (1 - proportion("level", level)) / tried, exponentiate)
         estimates = self.chosen.estimates
         low, high = self._tests.limits(level, estimates.values)
         if exponentiate:
             low, high = np.exp(low), np.exp(high)
         p_values = np.where(np.isnan(estimates.values), np.nan, self._tests.p_values)
         found = pd.DataFrame({"p_value": p_values, "conf_low": low, "conf_high": high}, list(estimates.names))
-        return table.assign(**{name: column.to_numpy() for name, column in found.reindex(table["term"]).items()})
+        found = found.reindex(table["term"]).set_axis(table.index)
+        return table.assign(
+            p_value=np.fmax(found["p_value"], np.minimum(table["p_value"] * tried, 1)),
+            conf_low=np.fmin(found["conf_low"], table["conf_low"]),
+            conf_high=np.fmax(found["conf_high"], table["conf_high"]),
+        )
 
     @public
     def term_tests(self) -> pd.DataFrame:
-        """A row for each candidate term: whether it was chosen, in what share of the splits, and its p-value."""
-        tests, chosen = self._tests, Candidates.of(self.chosen.formula).positions
+        """A row for each candidate: whether it was chosen, in what share of the splits, and its p-value (else 1)."""
+        with recording(quiet=True), np.errstate(all="ignore"):
+            tests, chosen = self._tests, naive_p_values(self.chosen)
+        least = np.array([chosen.get(key, 1.0) for key in self._candidates.positions]) * len(tests.terms)
         columns = {
             "term": list(tests.terms),
             "chosen": [key in chosen for key in self._candidates.positions],
             "chosen_share": tests.picked.mean(axis=0),
-            "p_value": combined(tests.term_p_values),
+            "p_value": np.fmax(combined(tests.term_p_values), np.minimum(least, 1)),
         }
         return pd.DataFrame(columns)
 

@@ -5,6 +5,7 @@ that was not chosen gets p = 1. The quantiles of each term's p-values over the s
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from statreg.selection.engines import submodels
 from statreg.selection.folds import NEVER_HELD_OUT, FoldPlan, Folds
 from statreg.selection.sample import Sample
 from statreg.selection.search import TermSearch
-from statreg.selection.submodels import Submodels, wald_log_p
+from statreg.selection.submodels import Submodels, smooth_owners, wald_log_p
 
 # The least quantile that is tried, and the price of trying all those above it.
 LEAST_QUANTILE = 0.05
@@ -143,12 +144,27 @@ def _one_split(search: TermSearch, searching: Submodels, testing: Submodels, hal
         estimates, smooths = testing.fold(mirrored, 0).estimates(active)
     except (StatregError, np.linalg.LinAlgError):
         return None
-    candidates, p_values = searching.candidates, {}
+    p_values = _term_p_values(estimates, smooths, searching.candidates, active)
+    tested = sum(1 if label in smooths else len(columns) for label, columns in estimates.terms.items())
+    return _Split(active, estimates, p_values, tested)
+
+
+def naive_p_values(fit: Any) -> dict[frozenset[str], float]:
+    """Each term's p-value in the fit itself, by its key among the candidates."""
+    own = Candidates.of(fit.formula)
+    smooths = fit.smooths()["p_value"].groupby(smooth_owners(fit)).min().to_dict() if hasattr(fit, "smooths") else {}
+    p_values = _term_p_values(fit.estimates, smooths, own, own.everything)
+    return {key: p_values[term] for key, term in own.positions.items()}
+
+
+def _term_p_values(
+    estimates: Estimates, smooths: Mapping[str, float], candidates: Candidates, active: Active
+) -> dict[int, float]:
+    p_values = {}
     for term in active:
         # Tested together with the interactions that hold it, a term's test does not depend on the coding.
         family = [term, *(candidates.containers[term] & active)]
         joint = [j for label in candidates.named(family) for j in estimates.terms.get(label, ())]
         label = candidates.labels[term]
         p_values[term] = smooths[label] if label in smooths else math.exp(wald_log_p(estimates, joint))
-    tested = sum(1 if label in smooths else len(columns) for label, columns in estimates.terms.items())
-    return _Split(active, estimates, p_values, tested)
+    return p_values

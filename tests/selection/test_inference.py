@@ -35,6 +35,21 @@ def test_a_strong_effect_is_found_with_limits_that_hold_it():
     assert 0 < tidy.loc["x3", "conf_low"] < 0.8 < tidy.loc["x3", "conf_high"]
 
 
+@pytest.mark.parametrize("criterion", ["aic", "bic"])
+def test_a_correlate_of_a_real_term_gets_no_credit_from_the_halves_that_miss_that_term(criterion):
+    false = found = 0
+    for seed in range(15):
+        table = noise_table(200, 4, seed)
+        table = table.assign(x1=0.95 * table["x0"] + 0.3 * table["x1"], y=table["y"] + 0.9 * table["x0"])
+        selection = sr.step(sr.lm("y ~ .", table), criterion=criterion)
+        p_values = selection.term_tests().set_index("term")["p_value"]
+        false, found = false + (p_values.drop("x0") < 0.05).any(), found + (p_values["x0"] < 0.05)
+        tidy, naive = selection.tidy(), sr.lm(selection.formula, table).tidy()
+        assert (tidy["p_value"] >= naive["p_value"]).all()
+        assert (tidy["conf_low"] < naive["conf_low"]).all() and (tidy["conf_high"] > naive["conf_high"]).all()
+    assert false <= 2 and found >= 12
+
+
 def test_p_values_follow_the_paper_step_by_step():
     table, splits = TABLE[["y", "a", "b", "c", "e"]], 30
     by_split = pd.DataFrame(1.0, range(splits), ["a", "b", "c", "e"])
@@ -46,6 +61,8 @@ def test_p_values_follow_the_paper_step_by_step():
     least = (np.quantile(by_split, quantiles - 1e-9, axis=0, method="inverted_cdf") / quantiles[:, None]).min(axis=0)
     expected = pd.Series(np.minimum((1 - math.log(0.05)) * least, 1), by_split.columns)
     selection = sr.step(sr.lm("y ~ .", table), splits=splits)
+    naive = sr.lm(selection.formula, table).tidy().set_index("term")["p_value"].reindex(expected.index, fill_value=1)
+    expected = np.maximum(expected, np.minimum(4 * naive, 1))
     assert_allclose(selection.term_tests()["p_value"], expected, rtol=1e-7)
     assert_allclose(selection.fit.tidy()["p_value"][1:], expected[selection.terms], rtol=1e-7)
 
