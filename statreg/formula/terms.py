@@ -158,6 +158,8 @@ def _expand(response: Node | None, right: Node, dot: tuple[str, ...]) -> tuple[T
         algebra.doubts.append(f"The response '{response.label}' is also on the right side, and was dropped there.")
     ordered = sorted((term for term in sets if not term & offsets), key=len)
     in_use = set().union(*ordered, offsets, [] if response is None else [0])
+    # A column taken from impute(.) is never read, so its gaps cost no rows.
+    in_use.update(*algebra.wrapped, *itertools.chain.from_iterable(algebra.wrapped.values()))
     terms = Terms(
         response,
         tuple(tuple(variables[i] for i in sorted(term)) for term in ordered),
@@ -180,6 +182,8 @@ class _Algebra:
         self.intercept = True
         self.doubts: list[str] = []
         self.squares: list[Node] = []
+        # The terms that calls such as log(.) made of each column, by that column's own term.
+        self.wrapped: dict[frozenset[int], list[frozenset[int]]] = {}
 
     def terms(self, node: Node, adding: bool) -> _Sets:
         """`adding` is False below an odd number of minus signs, where 0 and 1 swap their meanings."""
@@ -199,6 +203,8 @@ class _Algebra:
                 return {}
             case Call(function="quadratic"):
                 return self.quadratic(node)
+            case Call() if has_dot(node):
+                return self.for_each_column(node)
             case Chain(operators=("^",)):
                 return self.power(node, adding)
             case Chain() if set(node.operators) <= {"+", "-", "*", "/", ":", "%in%"}:
@@ -214,10 +220,17 @@ class _Algebra:
     def variable(self, node: Node) -> frozenset[int]:
         return frozenset([self.positions.setdefault(node, len(self.positions))])
 
+    def for_each_column(self, call: Call) -> _Sets:
+        made = [self.variable(_substitute(call, Name(column))) for column in self.dot]
+        for column, term in zip(self.dot, made, strict=True):
+            self.wrapped.setdefault(self.variable(Name(column)), []).append(term)
+        return self.collect(made)
+
     def combine(self, left: _Sets, operator: str, right: _Sets) -> _Sets:
         if operator == "-":
             for term in right:
-                left.pop(term, None)
+                for taken in (term, *self.wrapped.get(term, ())):
+                    left.pop(taken, None)
             return left
         if operator == "+":
             return self.collect(right, left)

@@ -162,3 +162,24 @@ def test_any_text_gives_a_fit_or_our_error(text):
         node = parse(text)
         assert parse(node.text).text == node.text
         assert sr.lm(f"y ~ {text}", TABLE).nobs > 0
+
+
+@pytest.mark.parametrize(
+    ("short", "long"),
+    [
+        ("y ~ impute(.) - note", "y ~ impute(a) + impute(b)"),
+        ("y ~ impute(.) - impute(note) - b + log(b)", "y ~ impute(a) + log(b)"),
+        (
+            "log(y) ~ (scale(impute(., 'mean')) - note)^2",
+            "log(y) ~ scale(impute(a, 'mean')) * scale(impute(b, 'mean'))",
+        ),
+    ],
+)
+def test_a_dot_within_a_call_gives_a_term_for_each_column(short, long, tmp_path):
+    data = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (40, 3)), columns=["y", "a", "b"])
+    data = data.assign(a=data["a"].mask(data.index < 5), note=["kept out", None] * 20)
+    fit, expected = sr.lm(short, data), sr.lm(long, data)
+    assert fit.nobs == 40 and fit.coef.equals(expected.coef) and fit.update("~ .").coef.equals(expected.coef)
+    assert sr.cv(fit).rmse == sr.cv(expected).rmse and sr.step(fit).terms == sr.step(expected).terms
+    fit.save(tmp_path / "fit")
+    assert sr.load(tmp_path / "fit").predict(data[["a", "b"]]).equals(expected.predict(data))
