@@ -33,6 +33,10 @@ def canvas(
     import matplotlib.pyplot as plt
     import numpy as np
 
+    from statreg.plots.figure import OnceFigure
+
+    # Loads the backend. A notebook's changes settings as it loads, and the block below would undo them.
+    plt.draw_if_interactive()
     with plt.rc_context(_STYLE):
         if ax is not None:
             axes = list(np.ravel(np.asarray(ax, dtype=object)))
@@ -45,7 +49,7 @@ def canvas(
             return
         columns = columns or math.ceil(math.sqrt(panels))
         rows = math.ceil(panels / columns)
-        figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+        figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained", FigureClass=OnceFigure)
         axes = [figure.add_subplot(rows, columns, i + 1) for i in range(panels)]
         for one in axes:
             one.set_prop_cycle(color=COLOURS)
