@@ -22,7 +22,7 @@ def correlate(data: Any, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """A row for each pair of numeric columns: `first, second, n, pearson, spearman, flag`.
 
     Each pair uses the `n` rows that have both. `flag` is "near-duplicate" where either correlation passes 0.95 in size,
-    "curve" where Spearman's is clearly the stronger, and "outliers" where Pearson's is.
+    "curve" where Spearman's is clearly the stronger, and "outliers" where Pearson's is, or has the other sign.
     """
     numbers = numeric_columns(data, columns, "correlate()")
     first, second = np.triu_indices(len(numbers), 1)
@@ -31,10 +31,11 @@ def correlate(data: Any, columns: Sequence[str] | None = None) -> pd.DataFrame:
     spearman = spearman_matrix(values)[first, second]
     gap = np.abs(spearman) - np.abs(pearson)
     # Between unrelated normal columns the gap has a standard error of 0.3 / √n.
-    wide = np.abs(gap) > np.maximum(WIDE_GAP, 1.2 / np.sqrt(counts))
+    wide = np.abs(spearman - pearson) > np.maximum(WIDE_GAP, 1.2 / np.sqrt(counts))
+    reversed_by_outliers = (pearson * spearman < 0) & (np.abs(pearson) > WIDE_GAP)
     strongest = np.maximum(np.abs(pearson), np.abs(spearman))
     flag = np.select(
-        [wide & (gap > 0), wide, (strongest > NEAR_DUPLICATE) & (counts > 5)],
+        [wide & (gap > 0) & ~reversed_by_outliers, wide, (strongest > NEAR_DUPLICATE) & (counts > 5)],
         ["curve", "outliers", "near-duplicate"],
         "",
     )

@@ -81,7 +81,8 @@ def describe(
             rows.append((line.label, *line.cells, *[""] * tests))
             exact += [(shown, line.level, figure, *values) for figure, values in line.figures.items()]
         exact += [(shown, "", "p_value", p_value, *[math.nan] * (len(groups) - 1))] * tests
-    notes = ["Counts are followed by their percent of the values present."]
+    has_counts = any("percent" in line.figures for lines, _ in results for line in lines)
+    notes = ["Counts are followed by their percent of the values present."] * has_counts
     notes += ["Tests: Welch's for means; Pearson's for counts, or Fisher's where an expected count is below 5."] * tests
     return Table(
         ("", *groups, *["p"] * tests),

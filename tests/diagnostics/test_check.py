@@ -157,3 +157,11 @@ def test_every_model_is_checked_or_told_why_not(kind):
     assert {"curvature", "variance", "normality", "outliers", "collinearity"} <= set(table.check)
     assert table.message.str.len().min() > 10
     assert not table.message.str.contains(r"\bnan\b|\binf\b").any()
+
+
+@pytest.mark.parametrize(("start", "advised"), [(1, True), (1900, False)])
+def test_a_log_is_advised_only_where_it_bends(start, advised):
+    x = np.linspace(0, 100, 300)
+    data = {"x": start + x, "y": np.sqrt(x) + np.random.default_rng(0).normal(0, 0.3, 300)}
+    (advice,) = [found.advice for found in sr.check(sr.lm("y ~ x", data)).findings if found.check == "curvature"]
+    assert "ns(x" in advice and ("log(x)" in advice) == advised

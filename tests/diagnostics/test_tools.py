@@ -46,6 +46,13 @@ def test_correlate_flags_duplicates_curves_and_outliers():
     assert flags[flags != ""].to_dict() == expected | {("apart", "other"): "outliers"}
 
 
+@pytest.mark.parametrize("far", [17, 25, 100])
+def test_correlate_flags_a_sign_that_one_row_reverses(far):
+    x, noise = np.random.default_rng(0).normal(size=(2, 100))
+    (pair,) = sr.correlate({"x": [*x, far], "y": [*(noise / 2 - x), far]}).itertuples()
+    assert pair.spearman < -0.7 and pair.pearson > 0.3 and pair.flag == "outliers"
+
+
 def test_dfbetas_is_the_change_on_leaving_a_row_out():
     fit, without = sr.lm("y ~ x + g", TABLE), sr.lm("y ~ x + g", TABLE.iloc[1:])
     errors = np.sqrt(np.diag(fit.vcov)) * without.glance().sigma / fit.glance().sigma

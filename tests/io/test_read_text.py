@@ -176,6 +176,11 @@ def test_levels_that_differ_by_case_are_pointed_out(read):
         assert read("x,g\n1,Male\n2,male\n").g.nunique() == 2
 
 
+def test_titles_that_hardly_repeat_may_differ_by_case(read):
+    titles = ["Ben-Hur", "Ben-hur", *(f"Film {i}" for i in range(200))]
+    assert read("x,title\n" + "".join(f"1,{title}\n" for title in titles)).title.tolist() == titles
+
+
 def test_columns_of_one_name_cannot_be_mistaken(read):
     with pytest.warns(sr.DataWarning, match="2 columns are named 'x'"):
         assert list(read("x,y,x\n1,2,3\n4,5,6\n")) == ["x.1", "y", "x.2"]

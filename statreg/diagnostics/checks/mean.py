@@ -55,7 +55,7 @@ def check_curvature(evidence: Evidence) -> Finding:
     )
     if named:
         column = quote(named[0].name[1:-1])
-        bend = f"ns({column}, df = 4) or log({column})" if _is_positive(evidence, named[0]) else f"ns({column}, df = 4)"
+        bend = f"ns({column}, df = 4) or log({column})" if _log_bends(evidence, named[0]) else f"ns({column}, df = 4)"
         advice = f"Try {bend} in the formula." if worst is named[0] else f"{advice} Or put {bend} in the formula."
     return problem(
         graded(max(worst.share, worst.shift / 5 if _has_unitless_link(evidence) else 0), 0.03, 0.1),
@@ -64,9 +64,12 @@ def check_curvature(evidence: Evidence) -> Finding:
     )
 
 
-def _is_positive(evidence: Evidence, curve: _Curve) -> bool:
+def _log_bends(evidence: Evidence, curve: _Curve) -> bool:
+    """Over a narrow range, as of years, a log is a straight line."""
     name = curve.name[1:-1]
-    return name in evidence.fit.encoder.term_columns and bool(np.nanmin(evidence.numbers[name]) > 0)
+    if name not in evidence.fit.encoder.term_columns:
+        return False
+    return bool(0 < 2 * np.nanmin(evidence.numbers[name]) < np.nanmax(evidence.numbers[name]))
 
 
 def _has_unitless_link(evidence: Evidence) -> bool:

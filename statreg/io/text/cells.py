@@ -150,7 +150,10 @@ def _as_text(name: str, cells: pa.Array) -> pa.Array:
     if pc.any(pc.starts_with(cells, '="')).as_py():
         cells = pc.replace_substring_regex(cells, '^="(.*)"$', r"\1")
     if len(cells) <= 20_000:
-        point_out_levels(name, pc.unique(cells).drop_null().to_pylist())
+        levels = pc.unique(cells).drop_null()
+        # Titles and names, which hardly repeat, are not levels.
+        if len(levels) <= max(100, 0.9 * (len(cells) - cells.null_count)):
+            point_out_levels(name, levels.to_pylist())
     return cells
 
 
