@@ -103,6 +103,11 @@ class Design:
         vectors: list[Array | None] = [*([None] if intercept else []), *columns]
         return cls(rows, tuple(Block(np.array([j]), values) for j, values in enumerate(vectors)))
 
+    @classmethod
+    def constant(cls, rows: int) -> "Design":
+        """An intercept alone."""
+        return cls.from_columns([], rows, intercept=True)
+
     @cached_property
     def block_width(self) -> int:
         return sum(len(block.columns) for block in self.blocks)
@@ -145,6 +150,12 @@ class Design:
                 [np.zeros(part.width) if part.noise is None else part.noise for part in (self, other)]
             )
         return Design(self.rows, (*self.blocks, *moved), noise)
+
+    def with_intercept(self) -> "Design":
+        return self if self.intercept else Design.constant(self.rows).join(self)
+
+    def without_intercept(self) -> "Design":
+        return self.select(np.arange(1, self.width)) if self.intercept else self
 
     def centres(self) -> Array:
         """Roughly the mean of each plain numeric column, and zero for the others."""

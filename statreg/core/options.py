@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import math
 import numbers
 import reprlib
 from collections.abc import Callable, Collection
@@ -88,6 +89,21 @@ def proportion(name: str, value: object) -> float:
     if not is_real(value) or not 0 < float(value) < 1:
         raise OptionError(f"{name} must be a number between 0 and 1, not {shown(value)}.")
     return float(value)
+
+
+def real_number(name: str, value: object, *, least: float = -math.inf, above: float = -math.inf) -> float:
+    """A finite number, with either kind of lower bound."""
+    if isinstance(value, numbers.Real) and above < (number := float(value)) and least <= number < math.inf:
+        return number
+    wanted = f"number of at least {least:g}" if least > -math.inf else "number"
+    if above > -math.inf:
+        wanted = f"number above {above:g}" if above else "positive number"
+    raise OptionError(f"{name} must be a {wanted}, not {value!r}.")
+
+
+def checked_seed(seed: object) -> int | None:
+    """None asks for fresh randomness."""
+    return None if seed is None else whole_number("seed", seed, 0)
 
 
 def whole_number(name: str, value: object, least: int = 1, most: int | None = None) -> int:

@@ -32,7 +32,7 @@ def gain(first: Design, further: Design, response: Array, weights: Array | None 
 
 
 def constant(rows: int) -> Design:
-    return Design.from_columns([], rows, intercept=True)
+    return Design.constant(rows)
 
 
 def without_intercept(design: Design) -> Design:

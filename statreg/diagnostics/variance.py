@@ -12,7 +12,7 @@ from statreg.core.distributions import chi_squared_p_value
 from statreg.core.errors import DataError, FormulaError, UnsupportedError
 from statreg.core.options import one_of, public
 from statreg.core.results import TestResult
-from statreg.diagnostics.auxiliary import constant, gain, standardised, without_intercept
+from statreg.diagnostics.auxiliary import gain, standardised
 from statreg.diagnostics.residuals import KNOWN_DISPERSION, Residuals, residuals_of, residuals_to_test
 from statreg.formula.model_frame import model_frame
 from statreg.formula.scope import Memory, Scope
@@ -46,7 +46,7 @@ def white(fit: Any) -> TestResult:
 
 def _variance_test(name: str, residuals: Residuals, design: Design, *, studentize: bool = True) -> TestResult:
     squares = residuals.pearson**2
-    found = gain(constant(design.rows), without_intercept(design), squares / squares.mean())
+    found = gain(Design.constant(design.rows), design.without_intercept(), squares / squares.mean())
     if not found.df:
         raise UnsupportedError(f"{name} needs a predictor that varies, for the variance to depend on.")
     if not found.df_resid:
@@ -75,7 +75,7 @@ def _named_design(residuals: Residuals, by: str) -> Design:
 
 def _products(design: Design) -> Design:
     """Every column, and the product of every two. Factors stay as codes."""
-    blocks = [_centred(block) for block in without_intercept(design).blocks]
+    blocks = [_centred(block) for block in design.without_intercept().blocks]
     pairs = list(itertools.combinations_with_replacement(blocks, 2))
     width = sum(_product_width(first, second) for first, second in pairs)
     if width > MOST_WHITE_COLUMNS:

@@ -201,7 +201,7 @@ def check_nested(small: Parametric, large: Parametric) -> None:
     mixture = np.random.default_rng(0).uniform(1, 2, len(spread)) / np.where(spread > 0, spread, 1)
     design = outer.design
     if large.encoder.terms.intercept and not design.intercept:
-        design = Design.from_columns([], design.rows, intercept=True).join(design)
+        design = Design.constant(design.rows).join(design)
     if within_span(design, inner.design.times(mixture) + _or_zero(inner.offset) - _or_zero(outer.offset)) is None:
         raise not_nested(small, large)
 

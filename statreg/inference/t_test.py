@@ -1,7 +1,6 @@
 """One-sample, paired, Welch and pooled t-tests."""
 
 import math
-import numbers
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,8 +9,8 @@ from scipy import special
 
 from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.distributions import t_p_value
-from statreg.core.errors import DataError, FormulaError, OptionError, counted, listing
-from statreg.core.options import one_of, proportion, public
+from statreg.core.errors import DataError, FormulaError, counted, listing
+from statreg.core.options import one_of, proportion, public, real_number
 from statreg.core.results import TestResult
 from statreg.formula.columns import as_factor
 from statreg.formula.model_frame import describe_missing, model_frame
@@ -53,8 +52,7 @@ def t_test(
     """
     alternative = one_of("alternative", str(alternative).replace(".", "-"), ["two-sided", "less", "greater"])
     level, equal_var = proportion("level", level), one_of("equal_var", equal_var, [True, False])
-    if not (isinstance(mu, numbers.Real) and math.isfinite(mu)):
-        raise OptionError(f"mu must be a number, not {mu!r}.")
+    mu = real_number("mu", mu)
     name, quantity, samples, notes = _samples(formula, data, subset, context, equal_var)
     estimate = samples[0].mean - sum(sample.mean for sample in samples[1:])
     pooled_df = sum(sample.size - 1 for sample in samples)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
+from statreg.core.criteria import information_criteria
 from statreg.core.design import Design
 from statreg.core.errors import DataError, FitWarning, UnsupportedError, listing, warn
 from statreg.core.estimates import Conditioner, Covariance, Estimates
@@ -77,8 +78,7 @@ def likelihood_fields(
     counts = np.bincount(likelihood.codes, likelihood.weights)
     statistics = {
         "log_lik": best.value,
-        "aic": 2 * (len(kept) - best.value),
-        "bic": math.log(total) * len(kept) - 2 * best.value,
+        **information_criteria(best.value, len(kept), total),
         "deviance": -2 * best.value,
         **({"null_deviance": float(-2 * counts @ np.log(counts / total))} if prepared.offset is None else {}),
         "df_resid": total - len(kept),

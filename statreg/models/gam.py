@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.arrays import Array, minus, sum_of_squares
 from statreg.core.design import Block, Design
 from statreg.core.errors import FitError, FitWarning, FormulaWarning, OptionError, counted, listing, warn
 from statreg.core.options import one_of, public
@@ -206,7 +206,7 @@ class GamSpec(ModelSpec):
 
 
 def _less_offset(part: Observations) -> Problem:
-    return Problem(part.design, part.response if part.offset is None else part.response - part.offset, part.weights)
+    return Problem(part.design, minus(part.response, part.offset), part.weights)
 
 
 def _column_means(parts: Parts[Prepared] | None, block: Block, basis_of: Callable[[Any], Block]) -> Array:

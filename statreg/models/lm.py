@@ -8,7 +8,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.arrays import Array, minus, sum_of_squares
+from statreg.core.criteria import information_criteria
 from statreg.core.design import Design
 from statreg.core.distributions import f_p_value
 from statreg.core.errors import FitWarning, counted, warn
@@ -93,7 +94,7 @@ class LinearSpec(ModelSpec):
 
 def _problem(prepared: Prepared) -> Problem:
     response, offset = prepared.numeric_response(), prepared.offset
-    return Problem(prepared.design, response if offset is None else response - offset, prepared.frame.weights)
+    return Problem(prepared.design, minus(response, offset), prepared.frame.weights)
 
 
 def _plan_products(first: Prepared) -> tuple[Array, Callable[[Prepared], Array]]:
@@ -164,8 +165,7 @@ def linear_statistics(
         statistics |= {"statistic": statistic, "p_value": f_p_value(statistic, tested, df), "df": tested}
     statistics |= {
         "log_lik": log_lik,
-        "aic": -2 * log_lik + 2 * (parameters + 1),
-        "bic": -2 * log_lik + math.log(rows) * (parameters + 1),
+        **information_criteria(log_lik, parameters + 1, rows),
         "deviance": unexplained,
         "df_resid": df,
     }

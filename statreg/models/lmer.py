@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, minus, sum_of_squares
+from statreg.core.criteria import information_criteria
 from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, FormulaError, counted, listing, warn
 from statreg.core.estimates import Covariance
@@ -114,8 +115,7 @@ class MixedSpec(ModelSpec):
             statistics={
                 "sigma": math.sqrt(point.variance),
                 "log_lik": -deviance / 2,
-                "aic": deviance + 2 * count,
-                "bic": deviance + math.log(design.rows) * count,
+                **information_criteria(-deviance / 2, count, design.rows),
                 "deviance": deviance,
                 "df_resid": float(design.rows - count),
             },

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.arrays import Array, plus, sum_of_squares
 from statreg.core.errors import DataError, DataWarning, FormulaError, OptionError, counted, listing, warn
 from statreg.core.options import one_of, public, whole_number
 from statreg.core.protocols import Fit
@@ -147,7 +147,7 @@ class LoessFit(ModelFit):
     def _values(self, rows: NewRows, usable: Array, points: Array) -> Array:
         values = np.full(len(usable), np.nan)
         values[usable] = self.local.values(points)
-        return values if rows.offset is None else values + rows.offset
+        return plus(values, rows.offset)
 
     def predict_values(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:
         rows = self.encoder.encode(data)

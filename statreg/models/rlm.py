@@ -1,6 +1,5 @@
 """Robust linear regression."""
 
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,7 +10,7 @@ import pandas as pd
 from statreg.core.arrays import Array, minus, product, sum_of_squares
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, warn
 from statreg.core.estimates import Covariance
-from statreg.core.options import one_of, public, whole_number
+from statreg.core.options import checked_seed, one_of, public, real_number
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
 from statreg.inference.covariance import CovarianceChoice
@@ -63,12 +62,11 @@ class RobustSpec(ModelSpec):
 
     def __post_init__(self) -> None:
         one_of("method", self.method, _NAMES)
-        if self.seed is not None:
-            whole_number("seed", self.seed, 0)
+        checked_seed(self.seed)
         if self.method in _BY_SUBSETS and (self.tuning is not None or self.weights is not None):
             raise OptionError(f'method="{self.method}" takes no tuning or weights. "huber" and "bisquare" do.')
-        if self.tuning is not None and not (isinstance(self.tuning, numbers.Real) and self.tuning > 0):
-            raise OptionError(f"tuning must be a positive number, not {self.tuning!r}.")
+        if self.tuning is not None:
+            real_number("tuning", self.tuning, above=0)
 
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> "RobustFit":
         prepared = self.prepare(data, like)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from statreg.core.arrays import Array, minus, product
+from statreg.core.criteria import information_criteria
 from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, OptionError, warn
 from statreg.core.estimates import Covariance
@@ -95,8 +96,7 @@ class QuantileSpec(ModelSpec):
             statistics={
                 "tau": tau,
                 "check_loss": loss,
-                "aic": 2 * (named.rank - log_lik),
-                "bic": math.log(rows) * named.rank - 2 * log_lik,
+                **information_criteria(log_lik, named.rank, rows),
                 "df_resid": float(rows - named.rank),
             },
             training=prepared.training(response, response - residuals),

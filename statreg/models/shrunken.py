@@ -26,7 +26,7 @@ from statreg.models.spec import ModelSpec, Prepared
 from statreg.reporting.summary import summarise
 from statreg.selection.folds import FoldPlan, Folds, plan_folds
 from statreg.solvers.families import Family, family_named
-from statreg.solvers.standardised import FoldedLeastSquares, Sample, Split, Standardised, path_predictors, with_constant
+from statreg.solvers.standardised import FoldedLeastSquares, Sample, Split, Standardised, path_predictors
 from statreg.tables.table import Facts, Summary, Table
 
 MOST_SHOWN = 60
@@ -75,7 +75,7 @@ class ShrunkenSpec(ModelSpec):
 
     def sample(self, data: pd.DataFrame, like: Fit | None) -> tuple[Prepared, Response, Sample]:
         prepared, response = prepare_with_response(self, self.distribution, data, like)
-        design = with_constant(prepared.design)
+        design = prepared.design.with_intercept()
         sample = Sample(design, response.values, response.weights, prepared.offset, prepared.design.intercept)
         return prepared, response, sample
 
@@ -117,7 +117,7 @@ class ShrunkenSpec(ModelSpec):
         if self.distribution.outcome == "continuous":
             # The left side may have learnt its own scale.
             response = observed_response(prepared.encoder, rows.scope.data, None)
-        held = Sample(with_constant(rows.design), response, sample.shares[test], rows.offset, True)
+        held = Sample(rows.design.with_intercept(), response, sample.shares[test], rows.offset, True)
         held = held.take(np.flatnonzero(rows.complete))
         if not held.design.rows:
             return np.empty(0), 0.0
@@ -309,7 +309,7 @@ class ShrunkenFit(ModelFit):
 
     def _predictor(self, data: pd.DataFrame, lenient: bool) -> Array:
         rows = self.encoder.encode(data, lenient=lenient)
-        predictor = with_constant(rows.design).times(self.coefficients)
+        predictor = rows.design.with_intercept().times(self.coefficients)
         return np.where(rows.complete, plus(predictor, rows.offset), np.nan)
 
     def predict_values(self, data: pd.DataFrame, *, lenient: bool = False) -> Array:

@@ -1,7 +1,5 @@
 """A nearest-neighbour recommender, from a table with a row for each rating."""
 
-import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +12,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import DataError, DataWarning, OptionError, counted, did_you_mean, listing, recording, warn
 from statreg.core.jobs import run_jobs
 from statreg.core.numbers import format_number
-from statreg.core.options import one_of, public, whole_number
+from statreg.core.options import one_of, public, real_number, whole_number
 from statreg.formula.columns import factor_from_series
 from statreg.formula.values import label
 from statreg.io.frames import as_frame
@@ -56,10 +54,8 @@ def recommender(
     """
     one_of("kind", kind, [None, *_SIDES])
     one_of("similarity", similarity, SIMILARITIES)
-    for name, value in (("shrinkage", shrinkage), ("damping", damping or 0)):
-        if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
-            raise OptionError(f"{name} must be a number of at least 0, not {value!r}.")
-    dampings = DAMPINGS_TRIED if damping is None else (float(damping),)
+    real_number("shrinkage", shrinkage, least=0)
+    dampings = DAMPINGS_TRIED if damping is None else (real_number("damping", damping, least=0),)
     wanted = COUNTS_TRIED if k is None else np.ravel(np.array(k, dtype=object)).tolist() or [k]
     counts = tuple(sorted({whole_number("k", count, 0, 10**9) for count in wanted}))
     plan = FoldPlan(folds=whole_number("folds", folds, 2), seed=seed)

@@ -1,15 +1,13 @@
 """Scores that allow for how few votes an item has."""
 
-import math
-import numbers
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import DataError, OptionError, counted
-from statreg.core.options import public
+from statreg.core.errors import DataError, counted
+from statreg.core.options import public, real_number
 from statreg.core.proportions import wilson_limits
 from statreg.io.frames import aligned
 
@@ -24,9 +22,8 @@ def bayesian_average(
     with no votes gets the prior mean. A pandas Series is aligned on its index.
     """
     index, means, counts = _paired(mean, "mean", count, "count")
-    for name, value, least in (("prior_mean", prior_mean, -math.inf), ("prior_count", prior_count, 0)):
-        if value is not None and not (isinstance(value, numbers.Real) and math.isfinite(value) and value >= least):
-            raise OptionError(f"{name} must be a number{'' if least else ' of at least 0'}, not {value!r}.")
+    prior_mean = None if prior_mean is None else real_number("prior_mean", prior_mean)
+    prior_count = None if prior_count is None else real_number("prior_count", prior_count, least=0)
     voted = (counts > 0) & ~np.isnan(means)
     if (prior_mean is None or prior_count is None) and voted.sum() < 2:
         raise DataError("A prior is learnt from at least two items with votes. Give prior_mean and prior_count.")

@@ -1,6 +1,5 @@
 """Ranking terms by mutual information, and pruning those that repeat others."""
 
-import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.design import Design
 from statreg.core.errors import DataError, OptionError, UnsupportedError
 from statreg.core.foreign import foreign
-from statreg.core.options import proportion, public, whole_number
+from statreg.core.options import checked_seed, proportion, public, real_number
 from statreg.formula.coding import FactorCoding
 from statreg.selection.candidates import Active, Candidates
 from statreg.selection.columns import Columns
@@ -36,7 +34,7 @@ def mutual_information(fit: Any, *, seed: int | None = 0) -> pd.DataFrame:
     """
     searchable(fit, "mutual_information()")
     candidates = Candidates.of(spelt_out(fit.spec, fit).formula)
-    information = term_information(fit, candidates, None if seed is None else whole_number("seed", seed, 0))
+    information = term_information(fit, candidates, checked_seed(seed))
     table = pd.DataFrame({"term": list(candidates.labels), "mutual_information": information})
     return table.sort_values("mutual_information", ascending=False, kind="stable", ignore_index=True)
 
@@ -68,7 +66,7 @@ def term_information(fit: Any, candidates: Candidates, seed: int | None) -> Arra
         ):
             values = source.to_numpy(dtype=float)
         else:
-            design = Design.from_columns([], design.rows, intercept=True).join(design)
+            design = design.with_intercept()
             values = least_squares(design, response.astype(float)).predict(design)
         if not discrete and len(np.unique(values[:1000])) <= 2 and len(np.unique(values)) <= 2:
             values, discrete = values == values[0], True
@@ -102,11 +100,10 @@ def prune(
     """
     if vif is not None and correlation is not None:
         raise OptionError("Give vif= or correlation=, not both.")
-    if vif is not None and not (isinstance(vif, numbers.Real) and float(vif) > 1):
-        raise OptionError(f"vif must be a number above 1, not {vif!r}.")
-    measure, limit = (
-        ("vif", float(vif or 10)) if correlation is None else ("correlation", proportion("correlation", correlation))
-    )
+    if correlation is None:
+        measure, limit = "vif", real_number("vif", 10 if vif is None else vif, above=1)
+    else:
+        measure, limit = "correlation", proportion("correlation", correlation)
     return select(searchable(fit, "prune()"), Pruning(measure=measure, limit=limit, keep=keep))  # type: ignore[arg-type]
 
 
@@ -177,13 +174,10 @@ class Pruning(TermSearch):
 def _correlations(columns: Columns) -> Array:
     """Of the columns, with zeros for a constant one."""
     rows = columns.rows
-    design = rows.design
-    if not design.intercept:
-        design = Design.from_columns([], design.rows, intercept=True).join(design)
+    design = rows.design.with_intercept()
+    added = design.width - rows.design.width
     products = Products.of(Observations(design, rows.response.astype(float), rows.weights)).unit[:-1, :-1]
-    centred = (products - np.outer(products[0], products[0]))[
-        design.width - rows.design.width :, design.width - rows.design.width :
-    ]
+    centred = (products - np.outer(products[0], products[0]))[added:, added:]
     spread = np.where(centred.diagonal() > 1e-12, np.sqrt(np.abs(centred.diagonal())), np.inf)
     return np.asarray(centred / spread / spread[:, None])
 

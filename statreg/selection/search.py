@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import pandas as pd
 
 from statreg.core.errors import FitWarning, OptionError, recording, warn
-from statreg.core.options import whole_number
+from statreg.core.options import checked_seed, whole_number
 from statreg.selection.candidates import Active, Candidates
 from statreg.selection.engines import submodels
 from statreg.selection.folds import FoldPlan, Folds
@@ -60,8 +60,7 @@ class TermSearch(Search):
             raise OptionError('keep must be a term or a list of terms, as in keep=["dose", "sex"].')
         object.__setattr__(self, "keep", tuple(keep))
         object.__setattr__(self, "splits", whole_number("splits", self.splits, 2, 1000))
-        if self.seed is not None:
-            object.__setattr__(self, "seed", whole_number("seed", self.seed, 0))
+        object.__setattr__(self, "seed", checked_seed(self.seed))
 
     @property
     def uses_tests(self) -> bool:

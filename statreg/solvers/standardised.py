@@ -58,10 +58,6 @@ class Sample:
         return Sample(self.design.take(rows), self.response[rows], weights, offset, self.intercept)
 
 
-def with_constant(design: Design) -> Design:
-    return design if design.intercept else Design.from_columns([], design.rows, intercept=True).join(design)
-
-
 def _solve(matrix: Array, ridge: float, right: Array) -> Array:
     """Overwrites `matrix`. LAPACK is called directly, as a path makes thousands of small solves."""
     diagonal = matrix.ravel("K")[:: len(matrix) + 1]
