@@ -1,6 +1,6 @@
 """OLS and logit on Parquet files that outgrow the workers: python -m benchmarks.dask_scale FOLDER [MILLIONS...].
 
-Two worker processes with a thread and 1 GB each. The files, of a million rows each, are written to FOLDER once.
+Two worker processes with a thread and 1 GB each. The files, of 250,000 rows each, are written to FOLDER once.
 """
 
 import argparse
@@ -15,11 +15,12 @@ from distributed import Client, LocalCluster
 import statreg as sr
 from benchmarks.simulate import regression_table, right_side
 
-FILE_ROWS, NUMBERS, LEVELS = 1_000_000, 10, (70,)
+FILE_ROWS, NUMBERS, LEVELS = 250_000, 10, (70,)
+FILES_A_MILLION = 1_000_000 // FILE_ROWS
 
 
 def parquet_files(folder, count):
-    """Each file holds the same million rows in another order, so that one model fits them all."""
+    """Each file holds the same rows in another order, so that one model fits them all."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"part.{i:03}.parquet" for i in range(count)]
     if absent := [path for path in paths if not path.exists()]:
@@ -37,7 +38,7 @@ def measure(job, workers):
 
     def watch():
         nonlocal peak
-        while not done.wait(0.02):
+        while not done.wait(0.05):
             peak = max(peak, *(worker.memory_info().rss for worker in workers))
 
     watcher, start = threading.Thread(target=watch), time.perf_counter()
@@ -72,7 +73,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("millions", type=int, nargs="*", default=[5, 50])
     arguments = parser.parse_args()
-    paths = parquet_files(arguments.folder, max(arguments.millions))
+    paths = parquet_files(arguments.folder, max(arguments.millions) * FILES_A_MILLION)
     private = {"host": "127.0.0.1", "dashboard_address": None}
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
@@ -88,7 +89,7 @@ def main():
         print("| Rows | Job | Seconds | Seconds a million rows | Times the read | Peak worker MB |")
         print("| --- | --- | --- | --- | --- | --- |")
         for millions in arguments.millions:
-            results = {name: measure(job, workers) for name, job in jobs(paths[:millions]).items()}
+            results = {name: measure(job, workers) for name, job in jobs(paths[: millions * FILES_A_MILLION]).items()}
             for name, (seconds, peak) in results.items():
                 ratio = seconds / results["read"][0]
                 print(f"| {millions}M | {name} | {seconds:.2f} | {seconds / millions:.3f} | {ratio:.2f} | {peak:.0f} |")

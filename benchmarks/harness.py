@@ -11,14 +11,14 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-# Each contender repeats for about this long, and its best time counts. One that takes longer runs once.
-SECONDS = 1.5
+# Each contender repeats for about SECONDS, and its best time counts. It runs at least twice unless it takes over LONG.
+SECONDS, LONG = 0.2, 1.5
 LINUX = sys.platform == "linux"
 
 
@@ -46,6 +46,15 @@ class Job:
     answer_rtol: float = 1e-6
 
 
+def beside_our_fit(name, data, fit, tool):
+    """For a target that is stated in plain fits. The ratio is then the share of the time that the fit takes."""
+
+    def run(tool, data):
+        tool(fit(data))
+
+    return Job(f"{name} (beside our own plain fit)", data, partial(run, tool), {"our plain fit": partial(run, id)})
+
+
 @dataclass(frozen=True)
 class Timing:
     seconds: float
@@ -54,11 +63,10 @@ class Timing:
 
 
 def time_python(contender, data):
-    times, started = [], time.perf_counter()
+    times, modules, least = [], len(sys.modules), 2
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        # The first run pays for imports and compilation, so it stands alone only when it is long.
-        while not times or time.perf_counter() - started < SECONDS or (len(times) < 2 and times[0] < 4 * SECONDS):
+        while len(times) < least or sum(times[1:]) < SECONDS * (least - 1):
             if len(times) < 2:
                 before = _reset_peak()
             begun = time.perf_counter()
@@ -66,6 +74,9 @@ def time_python(contender, data):
             times.append(time.perf_counter() - begun)
             if len(times) <= 2:
                 megabytes = _status("VmHWM") - before
+            # A first run that paid for imports, and the compilation that follows them, never stands alone.
+            if times[0] > LONG and (len(sys.modules) == modules or times[0] > 10 * LONG):
+                least = 1
     return Timing(min(times), megabytes, answer)
 
 
@@ -114,7 +125,7 @@ def time_r(peer, folder):
     program = rscript_with(peer.packages)
     if program is None:
         return None
-    job = {"code": peer.code, "setup": peer.setup, "packages": peer.packages, "seconds": SECONDS}
+    job = {"code": peer.code, "setup": peer.setup, "packages": peer.packages, "seconds": SECONDS, "long": LONG}
     (folder / "job.json").write_text(json.dumps(job))
     subprocess.run([program, Path(__file__).with_name("time_peer.R"), folder], check=True, stdout=subprocess.DEVNULL)
     result = json.loads((folder / "result.json").read_text())

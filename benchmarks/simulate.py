@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+SIZES = {"200 rows": 200, "20k rows": 20_000, "1M rows": 1_000_000}
+
 
 def regression_table(rows, numbers, levels=(), *, seed=0, text=False):
     """Columns x0, x1, ..., factors f0, f1, ..., and the responses y, event and count."""

@@ -1,4 +1,4 @@
-"""Diagnostics, from a data frame through the fit. The peer of `check` and `report` is the plain fit alone."""
+"""Diagnostics, from a data frame through the fit."""
 
 import io
 import tempfile
@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 import statreg as sr
-from benchmarks.harness import Job, R
-from benchmarks.simulate import regression_table, right_side
+from benchmarks.harness import Job, R, beside_our_fit
+from benchmarks.simulate import SIZES, regression_table, right_side
 
 # Our answer, R's, and R's packages.
 TESTS = {
@@ -41,15 +41,18 @@ def draw(fit):
     plt.close("all")
 
 
-def beside_the_fit(name, tool, response="y", **options):
-    formula = f"{response} ~ {right_side(10, (100, 12))}"
-    model = sr.glm if options else sr.lm
+def large_job(name, tool, response="y", **options):
+    fit = partial(sr.glm if options else sr.lm, f"{response} ~ {right_side(10, (100, 12))}", **options)
+    return beside_our_fit(f"{name}, 1M rows, 2 factors", partial(regression_table, 1_000_000, 10, (100, 12)), fit, tool)
 
-    def run(tool, data):
-        tool(model(formula, data, **options))
 
-    data = partial(regression_table, 1_000_000, 10, (100, 12))
-    return Job(f"{name}, 1M rows, 2 factors", data, partial(run, tool), {"the fit alone": partial(run, id)})
+def check_job(size, rows):
+    """R has no such call, so it runs the usual tests one after another."""
+    formula = f"y ~ {right_side(5, (4,))}"
+    tests = "vif(f); bptest(f); resettest(f); bgtest(f); outlierTest(f); cooks.distance(f); ad.test(resid(f))"
+    peer = R(f"f <- lm({formula}, d); {tests}; NULL", ("car", "lmtest", "nortest"))
+    data = partial(regression_table, rows, 5, (4,))
+    return Job(f"lm and check, {size}", data, lambda d: str(sr.check(sr.lm(formula, d))) and None, {"R": peer})
 
 
 def correlate_job(size, rows, numbers):
@@ -64,12 +67,16 @@ def correlate_job(size, rows, numbers):
 
 
 JOBS = [
-    beside_the_fit("lm and check", lambda fit: sr.check(fit)),
-    beside_the_fit("lm and check with faults to size", lambda fit: sr.check(fit), "count"),
-    beside_the_fit("logit and check", lambda fit: sr.check(fit), "event", family="binomial"),
-    beside_the_fit("lm and its four panels", draw),
-    beside_the_fit("lm and report", write_report),
-    *(tool_job(name, "100k rows, a factor of 40 levels", 100_000, 10, (40,)) for name in TESTS),
-    *(tool_job(name, "200 rows", 200, 5, (4,)) for name in ("vif", "breusch_pagan", "durbin_watson", "reset")),
-    correlate_job("200k rows, 20 columns", 200_000, 20),
+    large_job("lm and check", lambda fit: sr.check(fit)),
+    large_job("lm and check with faults to size", lambda fit: sr.check(fit), "count"),
+    large_job("logit and check", lambda fit: sr.check(fit), "event", family="binomial"),
+    large_job("lm and its four panels", draw),
+    large_job("lm and report", write_report),
+    beside_our_fit(
+        "lm and report, 200 rows", partial(regression_table, 200, 5), partial(sr.lm, "y ~ x0 + x1"), write_report
+    ),
+    check_job("200 rows", 200),
+    check_job("20k rows", 20_000),
+    *(tool_job(name, size, rows, 5, (4,)) for name in TESTS for size, rows in SIZES.items()),
+    *(correlate_job(f"{size}, 5 columns", rows, 5) for size, rows in SIZES.items()),
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R
+from benchmarks.harness import Job, R, beside_our_fit
 from benchmarks.simulate import regression_table, right_side
 
 _fits = {}
@@ -15,8 +15,8 @@ _fits = {}
 
 def once(fit, formula, data):
     """The first run pays for the fit, and the best run counts."""
-    if _fits.get("key") != (fit, formula, id(data)):
-        _fits.update(key=(fit, formula, id(data)), fit=fit(formula, data))
+    if _fits.get("key") != (fit, formula) or _fits["data"] is not data:
+        _fits.update(key=(fit, formula), data=data, fit=fit(formula, data))
     return _fits["fit"]
 
 
@@ -62,19 +62,18 @@ def slopes_job(rows, numbers):
         f"Average slopes of a logit, {rows:,} rows, {numbers} numbers",
         partial(regression_table, rows, numbers),
     )
-    return Job(name, data, ours, *(({}, peers) if rows > 100_000 else (peers, {})), answer_rtol=1e-4)
+    return Job(name, data, ours, peers, answer_rtol=1e-4)
 
 
 def curved_slope_job(rows):
     """No peer here differentiates through a spline: emtrends does so only at chosen values."""
     formula = "event ~ ns(x0, 4) * f1 + x1 + x2 + x3 + f0"
 
-    def ours(data):
-        return sr.slopes(once(logit, formula, data), "x0").tidy()["estimate"]
-
-    return Job(
-        f"Slope through a spline, {rows:,} rows", partial(regression_table, rows, 4, (50, 3), text=True), ours, {}
+    name, data = (
+        f"logit and a slope through a spline, {rows:,} rows",
+        partial(regression_table, rows, 4, (50, 3), text=True),
     )
+    return beside_our_fit(name, data, partial(logit, formula), lambda fit: sr.slopes(fit, "x0").tidy())
 
 
 def describe_job(rows):
@@ -126,11 +125,13 @@ def saving_job(rows):
 JOBS = [
     pairs_job(200, (4, 3)),
     pairs_job(20_000, (40, 12)),
+    pairs_job(1_000_000, (4, 3)),
     slopes_job(200, 5),
-    slopes_job(50_000, 10),
-    slopes_job(1_000_000, 10),
+    slopes_job(20_000, 10),
+    slopes_job(1_000_000, 5),
     curved_slope_job(1_000_000),
     describe_job(200),
+    describe_job(20_000),
     describe_job(1_000_000),
     table_job(),
     saving_job(200),

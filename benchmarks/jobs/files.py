@@ -66,6 +66,12 @@ JOBS = [
     reading("Read a CSV, 1M rows, 10 mixed columns", partial(sales, 1_000_000)),
     reading("Read a CSV, 20k rows, 10 mixed columns", partial(sales, 20_000)),
     reading("Read a CSV, 200 rows, 10 mixed columns", partial(sales, 200)),
+    Job(
+        "dataset, mtcars",
+        lambda: Path(__file__).parents[2] / "data" / "mtcars.csv",
+        lambda _: sr.dataset("mtcars").mpg.sum(),
+        {"pandas": lambda path: pd.read_csv(path).mpg.sum()},
+    ),
     command("Command: lm, 200 rows", 200),
     command("Command: lm, 20k rows", 20_000),
     command("Command: lm, 1M rows", 1_000_000),

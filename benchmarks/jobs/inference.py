@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R
-from benchmarks.simulate import regression_table, right_side
+from benchmarks.harness import Job, R, beside_our_fit
+from benchmarks.simulate import SIZES, regression_table, right_side
 
 LARGE, MIDDLING, SMALL = right_side(10, (70,)), right_side(6, (12, 4)), right_side(3, (4,))
 
 
-def clustered_table():
+def clustered_table(clusters=20_000):
     data = regression_table(1_000_000, 10, (70,))
-    return data.assign(firm=np.random.default_rng(1).integers(20_000, size=len(data)))
+    return data.assign(firm=np.random.default_rng(1).integers(clusters, size=len(data)))
 
 
 def error(formula, data, **options):
@@ -31,6 +31,18 @@ def welch(data):
     return stats.ttest_ind(data["y"][first], data["y"][~first], equal_var=False).statistic
 
 
+def covariance_job(model, name, clusters=20_000, **options):
+    fit = partial(logit, LARGE) if model == "logit" else partial(sr.lm, f"y ~ {LARGE}")
+    data = partial(clustered_table, clusters)
+    return beside_our_fit(f"{model} and {name}, 1M rows", data, fit, lambda fit: fit.with_vcov(**options).tidy())
+
+
+def t_test_job(size, rows):
+    peers = {"scipy": welch, "R": R("t.test(y ~ f0, d)$statistic")}
+    data = partial(regression_table, rows, 1, (2,))
+    return Job(f"Welch t-test, {size}", data, lambda data: sr.t_test("y ~ f0", data).statistic, peers)
+
+
 middling, small = partial(regression_table, 20_000, 6, (12, 4)), partial(regression_table, 200, 3, (4,))
 
 JOBS = [
@@ -39,6 +51,17 @@ JOBS = [
         clustered_table,
         partial(error, f"y ~ {LARGE}", cluster="firm"),
         {"fixest": R(f"se(feols(y ~ {LARGE}, d, cluster = ~firm, nthreads = 0))[2]", ("fixest",))},
+    ),
+    covariance_job("lm", "HC3", vcov="HC3"),
+    covariance_job("lm", "20,000 clusters", cluster="firm"),
+    covariance_job("lm", "333,000 clusters", 333_000, cluster="firm"),
+    covariance_job("logit", "HC3", vcov="HC3"),
+    covariance_job("logit", "20,000 clusters", cluster="firm"),
+    Job(
+        "OLS with HC3, 200 rows",
+        small,
+        partial(error, f"y ~ {SMALL}", vcov="HC3"),
+        {"R": R(f"sqrt(vcovHC(lm(y ~ {SMALL}, d))[2, 2])", ("sandwich",))},
     ),
     Job(
         "OLS with HC3, 20k rows",
@@ -55,6 +78,12 @@ JOBS = [
     Job(
         "Type 1 anova of a linear model, 200 rows",
         small,
+        lambda data: sr.anova(sr.lm(f"y ~ {SMALL}", data))["sum_sq"],
+        {"R": R(f"anova(lm(y ~ {SMALL}, d))[[2]]")},
+    ),
+    Job(
+        "Type 1 anova of a linear model, 1M rows",
+        partial(regression_table, 1_000_000, 3, (4,)),
         lambda data: sr.anova(sr.lm(f"y ~ {SMALL}", data))["sum_sq"],
         {"R": R(f"anova(lm(y ~ {SMALL}, d))[[2]]")},
     ),
@@ -85,10 +114,5 @@ JOBS = [
         {"R": R(f"sqrt(vcovBS(glm(event ~ {SMALL}, binomial, d), R = 999)[2, 2])", ("sandwich",))},
         answer_rtol=0.15,
     ),
-    Job(
-        "Welch t-test, 1M rows",
-        partial(regression_table, 1_000_000, 1, (2,)),
-        lambda data: sr.t_test("y ~ f0", data).statistic,
-        {"scipy": welch, "R": R("t.test(y ~ f0, d)$statistic")},
-    ),
+    *(t_test_job(size, rows) for size, rows in SIZES.items()),
 ]

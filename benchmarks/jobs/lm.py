@@ -7,7 +7,7 @@ import polars as pl
 
 import statreg as sr
 from benchmarks.harness import Job, R
-from benchmarks.simulate import regression_table, right_side
+from benchmarks.simulate import SIZES, regression_table, right_side
 
 MILLION = 1_000_000
 
@@ -97,10 +97,10 @@ def after_fit(name, rows, call, in_statsmodels, in_r):
 ALL = ("glum", "pyfixest", "fixest", "statsmodels", "R")
 JOBS = [
     plain("OLS, 1M rows, 20 numbers", MILLION, 20, fast=ALL),
-    plain("OLS, 1M rows, 10 numbers, factors of 100 and 12 levels", MILLION, 10, (100, 12), fast=["glum"]),
-    plain("OLS, 20k rows, 15 numbers, a factor of 70 levels", 20_000, 15, (70,), fast=ALL),
+    plain("OLS, 1M rows, 10 numbers, factors of 100 and 12 levels", MILLION, 10, (100, 12)),
+    plain("OLS, 20k rows, 15 numbers, a factor of 70 levels", 20_000, 15, (70,), fast=["glum", "fixest", "R"]),
     plain("OLS, 200 rows, 5 numbers, a factor", 200, 5, (4,), fast=ALL),
-    plain("OLS, 10M rows, 10 numbers", 10 * MILLION, 10, fast=["glum"], without=ALL[1:]),
+    plain("OLS, 10M rows, 5 numbers", 10 * MILLION, 5, fast=["glum"], without=ALL[1:]),
     plain("OLS, 20k rows, 1,000 numbers", 20_000, 1000, fast=["glum"], without=["pyfixest", "statsmodels"]),
     plain("OLS, 200k rows, a factor of 5,000 levels", 200_000, 5, (5000,), fast=["glum"], without=ALL[1:]),
     job(
@@ -115,6 +115,7 @@ JOBS = [
         lambda: regression_table(MILLION, 10, (12,)).assign(w=np.random.default_rng(1).uniform(0.5, 2, MILLION)),
         right_side(10, (12,)),
         weights="w",
+        fast=["glum", "fixest"],
     ),
     job(
         "OLS, 1M rows, factor × number and factor × factor",
@@ -126,21 +127,21 @@ JOBS = [
         "OLS, 1M rows, a cubic in the year (QR path)",
         partial(with_years, MILLION),
         f"{right_side(8, (12,))} + year + I(year**2) + I(year**3)",
-        fast=["fixest", "R"],
+        fast=["fixest"],
         without=["glum", "statsmodels"],
     ),
     job(
         "OLS, 1M rows, two B-splines",
         partial(regression_table, MILLION, 3),
         "x0 + bs(x1, df=10) + bs(x2, df=10)",
-        fast=["R", "statsmodels"],
+        fast=["R"],
         without=["fixest", "glum"],
     ),
     job(
         "OLS, 1M rows, Polars input",
         lambda: pl.from_pandas(regression_table(MILLION, 10, (12,))),
         right_side(10, (12,)),
-        fast=["glum", "pyfixest"],
+        fast=["glum"],
         without=["R", "fixest", "statsmodels"],
     ),
     after_fit(
@@ -150,12 +151,15 @@ JOBS = [
         lambda fit, d: fit.predict(d[:1]),
         "predict(fit, one)",
     ),
-    after_fit(
-        "predict with limits, 1M rows",
-        MILLION,
-        lambda fit, d: fit.predict(d, interval="confidence").conf_low.iloc[0],
-        lambda fit, d: fit.get_prediction(d).conf_int()[0, 0],
-        "predict(fit, d, interval = 'confidence')[1, 2]",
+    *(
+        after_fit(
+            f"predict with limits, {size}",
+            rows,
+            lambda fit, d: fit.predict(d, interval="confidence").conf_low.iloc[0],
+            lambda fit, d: fit.get_prediction(d).conf_int()[0, 0],
+            "predict(fit, d, interval = 'confidence')[1, 2]",
+        )
+        for size, rows in SIZES.items()
     ),
     after_fit(
         "summary as text, 20k rows",

@@ -1,4 +1,4 @@
-"""Five imputations of ten iterations, with a fifth of each predictor missing. The answer is the pooled R²."""
+"""Multiple imputation, with a fifth of each predictor missing. The answer is the pooled R²."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ import numpy as np
 
 import statreg as sr
 from benchmarks.harness import Job, R
-from benchmarks.simulate import regression_table
+from benchmarks.simulate import SIZES, regression_table
 
 
 def incomplete_table(rows, numbers, levels):
@@ -16,53 +16,46 @@ def incomplete_table(rows, numbers, levels):
     return table.mask(gaps)
 
 
-def ours(data, **options):
-    return sr.lm("y ~ .", sr.mice(data, m=5, iterations=10, **options)).glance()["r_squared"]
+def ours(m, iterations, data):
+    return sr.lm("y ~ .", sr.mice(data, m=m, iterations=iterations)).glance()["r_squared"]
 
 
-def statsmodels(data):
+def statsmodels(m, iterations, data):
     from statsmodels.api import OLS, add_constant
     from statsmodels.imputation.mice import MICEData
 
     shares = []
-    for _ in range(5):
+    for _ in range(m):
         chain = MICEData(data, k_pmm=5)
-        chain.update_all(10)
+        chain.update_all(iterations)
         shares.append(OLS(chain.data["y"], add_constant(chain.data.drop(columns="y"))).fit().rsquared)
     return np.mean(shares)
 
 
-MICE = R(
-    "i <- mice(d, m = 5, maxit = 10, seed = 1, printFlag = FALSE);"
-    "mean(sapply(complete(i, 'all'), function(x) summary(lm(y ~ ., x))$r.squared))",
-    ("mice",),
-)
+def job(name, rows, numbers, levels=(), *, m=5, iterations=10, rtol=0.02):
+    code = (
+        f"i <- mice(d, m = {m}, maxit = {iterations}, seed = 1, printFlag = FALSE);"
+        "mean(sapply(complete(i, 'all'), function(x) summary(lm(y ~ ., x))$r.squared))"
+    )
+    # statsmodels takes no factors.
+    slow = {} if levels else {"statsmodels": partial(statsmodels, m, iterations)}
+    name, data = f"mice, {name}, {m} × {iterations} sweeps", partial(incomplete_table, rows, numbers, levels)
+    return Job(name, data, partial(ours, m, iterations), {"R mice": R(code, ("mice",))}, slow, answer_rtol=rtol)
 
 
-def job(name, rows, numbers, levels=(), rtol=0.02):
-    # R takes minutes on the largest tables. statsmodels takes no factors.
-    peers, slow = ({}, {"R mice": MICE}) if rows > 10_000 else ({"R mice": MICE}, {})
-    slow |= {} if levels else {"statsmodels": statsmodels}
-    return Job(name, partial(incomplete_table, rows, numbers, levels), ours, peers, slow, answer_rtol=rtol)
-
-
-def patterns(data):
-    return len(sr.missingness(data).patterns)
+def patterns_job(size, rows):
+    peers = {"pandas": lambda data: len(data.isna().value_counts())}
+    slow = {"R mice": R("nrow(md.pattern(d, plot = FALSE)) - 1", ("mice",))}
+    data = partial(incomplete_table, rows, 9, ())
+    return Job(f"missingness, {size}, 10 numbers", data, lambda d: len(sr.missingness(d).patterns), peers, slow)
 
 
 JOBS = [
-    job("mice, 200 rows, 6 numbers", 200, 5, rtol=0.1),
-    job("mice, 10k rows, 10 numbers", 10_000, 9),
-    job("mice, 10k rows, 7 numbers, factors of 2, 3 and 5 levels", 10_000, 6, (2, 3, 5)),
-    job("mice, 100k rows, 10 numbers", 100_000, 9),
-    job("mice, 100k rows, 7 numbers, factors of 2, 3 and 5 levels", 100_000, 6, (2, 3, 5)),
-    Job(
-        "missingness patterns, 100k rows, 10 numbers",
-        partial(incomplete_table, 100_000, 9, ()),
-        patterns,
-        {
-            "pandas": lambda data: len(data.isna().value_counts()),
-            "R mice": R("nrow(md.pattern(d, plot = FALSE)) - 1", ("mice",)),
-        },
-    ),
+    job("200 rows, 6 numbers", 200, 5, rtol=0.1),
+    job("10k rows, 10 numbers", 10_000, 9),
+    # R's time is proportional to the sweeps, and fifty would take it minutes here.
+    job("10k rows, 7 numbers, factors of 2, 3 and 5 levels", 10_000, 6, (2, 3, 5), iterations=5),
+    job("100k rows, 10 numbers", 100_000, 9, m=2, iterations=5),
+    job("100k rows, 7 numbers, factors of 2, 3 and 5 levels", 100_000, 6, (2, 3, 5), m=2, iterations=3),
+    *(patterns_job(size, rows) for size, rows in SIZES.items()),
 ]

@@ -67,6 +67,16 @@ def ordered_model(data):
     return answer(results) / columns["x4"].std()
 
 
+def hausman_job(rows, size):
+    def ours(data):
+        return sr.hausman(
+            *(sr.panel(f"y ~ {TERMS}", data, index=INDEX, model=m) for m in ("within", "random"))
+        ).statistic
+
+    peer = R(f"phtest(y ~ {TERMS}, d, index = c('unit', 'time'))$statistic", ("plm",))
+    return Job(f"Two panel fits and hausman, {size}", partial(table, rows), ours, {"plm": peer}, answer_rtol=2e-3)
+
+
 def jobs(rows, size):
     def job(name, model, formula, options, library, r, *, slow=False):
         fast = {} if r is None else {r.packages[0]: r}
@@ -142,7 +152,7 @@ def jobs(rows, size):
         iv("liml", "IVLIML"),
         iv("gmm", "IVGMM"),
     ]
-    return every + rarer * (rows > 1000)
+    return [*every, hausman_job(rows, size)] + rarer * (rows > 1000)
 
 
 JOBS = [*jobs(100_000, "100k rows"), *jobs(400, "400 rows")]

@@ -22,18 +22,22 @@ def standardised(data):
     return (columns - columns.mean(axis=0)) / columns.std(axis=0)
 
 
-def rfecv(data):
+def rfecv(logit, data):
     from sklearn.feature_selection import RFECV
-    from sklearn.linear_model import LinearRegression
+    from sklearn.linear_model import LinearRegression, LogisticRegression
 
-    RFECV(LinearRegression(), cv=5, scoring="neg_mean_squared_error").fit(standardised(data), data["y"])
+    model, loss = (LogisticRegression(C=np.inf), "log_loss") if logit else (LinearRegression(), "mean_squared_error")
+    RFECV(model, cv=5, scoring=f"neg_{loss}").fit(standardised(data), data["event" if logit else "y"])
 
 
-def rfe_job(name, rows, numbers):
+def rfe_job(name, rows, numbers, *, logit=False):
+    model = partial(sr.glm, family="binomial") if logit else sr.lm
+
     def ours(data):
-        assert len(sr.rfe(sr.lm(f"y ~ {right_side(numbers)}", data), folds=5).path) == numbers
+        fit = model(f"{'event' if logit else 'y'} ~ {right_side(numbers)}", data)
+        assert len(sr.rfe(fit, folds=5).path) == numbers
 
-    return Job(f"rfe, 5 folds, {name}", partial(table, rows, numbers), ours, {"RFECV": rfecv})
+    return Job(f"rfe, 5 folds, {name}", partial(table, rows, numbers), ours, {"RFECV": partial(rfecv, logit)})
 
 
 def step_job(name, rows, numbers, levels=(), *, logit=False):
@@ -44,9 +48,8 @@ def step_job(name, rows, numbers, levels=(), *, logit=False):
     def ours(data):
         return sr.step(model(formula, data)).fit.statistics["aic"]
 
-    peer = {"R": R(f"AIC(step({call}, trace = 0))")}
-    peers, slow = ({}, peer) if rows * numbers > 1e6 else (peer, {})
-    return Job(f"step, {name}", partial(table, rows, numbers, levels), ours, peers, slow)
+    peers = {"R": R(f"AIC(step({call}, trace = 0))")}
+    return Job(f"step, {name}", partial(table, rows, numbers, levels), ours, peers)
 
 
 def subset_job(name, rows, numbers, response="y"):
@@ -98,13 +101,14 @@ def tuned_degree(data):
 JOBS = [
     rfe_job("20k rows, 66 terms", 20_000, 66),
     rfe_job("300 rows, 12 terms", 300, 12),
+    rfe_job("logit, 20k rows, 20 terms", 20_000, 20, logit=True),
     step_job("20k rows, 66 terms", 20_000, 66),
-    step_job("5k rows, 30 terms", 5_000, 30),
     step_job("300 rows, 10 numbers and 2 factors", 300, 10, (4, 7)),
     step_job("logit, 5k rows, 16 terms", 5_000, 16, logit=True),
     subset_job("2k rows, 25 terms", 2_000, 25),
     subset_job("2k rows, 25 terms of pure noise", 2_000, 25, "noise"),
-    cv_job("500k rows, 20 terms", 500_000, 20),
+    cv_job("1M rows, 12 terms", 1_000_000, 12),
+    cv_job("20k rows, 12 terms", 20_000, 12),
     cv_job("300 rows, 12 terms", 300, 12),
     Job(
         "cv, 5 folds, logit, 50k rows, 20 terms",

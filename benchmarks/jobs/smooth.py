@@ -53,10 +53,11 @@ def gam_job(name, rows, family="gaussian", right=CURVES):
         f"bam(discrete, {threads} threads)": mgcv("bam", f"discrete = TRUE, nthreads = {threads}") for threads in (1, 2)
     }
     slow = {}
-    (peers if rows <= 20_000 else slow)["bam"] = mgcv("bam", "method = 'fREML'")
+    (peers if rows <= 5000 else slow)["bam"] = mgcv("bam", "method = 'fREML'")
     if rows <= 100_000:
-        (peers if rows < 1000 else slow)["mgcv::gam"] = mgcv("gam", "method = 'REML'")
-        slow |= {"pygam": partial(pygam_search, response)} if right == CURVES else {}
+        others = peers if rows < 1000 or (family == "gaussian" and right == CURVES) else slow
+        others["mgcv::gam"] = mgcv("gam", "method = 'REML'")
+        others |= {"pygam": partial(pygam_search, response)} if right == CURVES else {}
     # bam rounds its predictors, and smooths a working model in place of the likelihood.
     return Job(name, partial(curved_table, rows), partial(ours, formula, family), peers, slow, answer_rtol=0.05)
 

@@ -63,7 +63,8 @@ class Covariance:
 
     The columns of `unbounded` are directions, in the user's coefficients, along which the variance is infinite, as
     under separation. `model` is the model's own covariance, where this one has replaced it, and `notes` are the
-    warnings that came with the replacement.
+    warnings that came with the replacement. Along the columns of `understated` the variance is known to be too small
+    for a test or limits.
     """
 
     inner: Array
@@ -72,6 +73,7 @@ class Covariance:
     unbounded: Array | None = None
     model: "Covariance | None" = None
     notes: tuple[str, ...] = ()
+    understated: Array | None = None
 
     @classmethod
     def from_matrix(cls, matrix: Array, label: str = "classical") -> "Covariance":
@@ -98,6 +100,10 @@ class Covariance:
     def bounded(self, combinations: Array, columns: Rows = slice(None)) -> Array:
         """Which rows, over these columns, have a finite variance."""
         return _orthogonal(combinations, None if self.unbounded is None else self.unbounded[columns])
+
+    def testable(self, combinations: Array, columns: Rows = slice(None)) -> Array:
+        """Which rows, over these columns, have a variance that is not understated."""
+        return _orthogonal(combinations, None if self.understated is None else self.understated[columns])
 
 
 def _made_infinite(matrix: Array, chosen: Array) -> Array:

@@ -106,6 +106,10 @@ class Fit(Protocol):
         """Whether the fit is nothing but least squares on its training design, which tools can refit by shortcuts."""
 
     @property
+    def is_bias_corrected(self) -> bool:
+        """Whether the estimates were moved off the likelihood's maximum, so that its ratios give no test."""
+
+    @property
     def chosen(self) -> Any:
         """The fit itself or, if a search made it, the same model without the memory of that search."""
 

@@ -214,7 +214,10 @@ def check_rows_left(selected: int, complete: int, by_column: Mapping[str, int], 
     if not selected:
         raise DataError(f"No rows are left: none meets the subset '{subset}'.")
     if selected - complete > WARN_DROPPED_SHARE * selected:
-        cause = f"({describe_missing(by_column)}). Leave out the emptiest columns, or impute them with sr.mice."
+        advice = "Leave out the emptiest columns, or impute them with sr.mice."
+        if by_column and all(name.startswith(tuple(f"{shift}(" for shift in SHIFTS)) for name in by_column):
+            advice = "Those rows have no period to take a value from; shorter lags and leads keep more."
+        cause = f"({describe_missing(by_column)}). {advice}"
         if not complete:
             raise DataError(f"No rows are left: all {selected:,} have a missing value {cause}")
         warn(f"{selected - complete:,} of {selected:,} rows were dropped for missing values {cause}", DataWarning)

@@ -55,7 +55,7 @@ def anova(*fits: Any, type: int = 1, test: str | None = None) -> pd.DataFrame:
     with single_threaded_blas():
         if test == "F" and likelihood is None and "sigma" in fit.statistics:
             return titled(_by_squares(fit, kind), f"Analysis of variance, type {type}", test, fit)
-        return titled(_by_wald(fit, kind), f"Tests of terms, type {type}", "wald", fit)
+        return titled(_with_residuals(_by_wald(fit, kind), fit), f"Tests of terms, type {type}", "wald", fit)
 
 
 def _restrictions(fit: Parametric, kind: int, metric: Covariance) -> dict[str, Array]:
@@ -105,6 +105,13 @@ def _by_wald(fit: Parametric, kind: int) -> pd.DataFrame:
     if len(untested := table["term"][table["statistic"].isna() & (table["df"] > 0)]):
         warn(f"There is no Wald test for {listing(untested)}: {why_untestable(fit.estimates)}.", FitWarning)
     return table[["term", "df", "df_resid", "statistic", "p_value"]]
+
+
+def _with_residuals(table: pd.DataFrame, fit: Parametric) -> pd.DataFrame:
+    """As in car, a linear model's table has the same rows under every covariance."""
+    if fit.is_least_squares:
+        table.loc[len(table)] = ["Residuals", int(fit.statistics["df_resid"]), math.nan, math.nan, math.nan]
+    return table
 
 
 def _with_smooths(fit: Any, kind: int) -> pd.DataFrame:

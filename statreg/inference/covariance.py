@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from statreg.core.arrays import Array
-from statreg.core.design import Block
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, counted, listing, recording, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, whole_number
@@ -20,6 +19,7 @@ from statreg.formula.model_frame import groupings
 from statreg.formula.parser import parse
 from statreg.formula.scope import Scope
 from statreg.formula.values import Factor
+from statreg.inference.lone_levels import cell_sizes, cell_spans, understated_directions
 from statreg.inference.partition_clusters import cluster_ids, cluster_sums
 from statreg.inference.sandwich import (
     cluster_grams,
@@ -119,9 +119,10 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
     working, df, unbounded = rows.sample, base.df, base.covariance.unbounded
     if rows.count <= working.parameters:
         raise FitError("A robust covariance is built from the residuals, and this fit has no residual df.")
+    lone: list[Array] = []
     if choice.cluster is not None:
         kind = choice.kind or ("HC1" if working.least_squares or working.absorbed else "HC0")
-        meat, sizes = _clustered(fit, base, rows, choice.cluster, kind)
+        meat, sizes, lone = _clustered(fit, base, rows, choice.cluster, kind)
         label = f"clustered by {_describe(sizes)}"
         if working.least_squares:
             df = min(sizes.values()) - 1.0
@@ -135,11 +136,13 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
         meat, sizes_by_block, moves = rows.reduce(partial(_by_row, label), _add_by_row)
         if label == "HC1":
             meat = meat * (rows.count / np.float64(rows.count - working.parameters))
-        _warn_of_lone_cells(base, working, [size == 1 for size in sizes_by_block], "row")
+        if label in ("HC0", "HC1"):
+            lone = understated_directions(base, rows, [size == 1 for size in sizes_by_block], meat, "row")
         if moves.shape[1]:
             unbounded = _set_by_single_rows(base, rows, moves, label)
     inner = working.bread @ meat @ working.bread
-    covariance = Covariance(inner, working.conditioner, label, unbounded=unbounded, model=base.covariance)
+    understated = np.transpose(lone) if lone else None
+    covariance = Covariance(inner, working.conditioner, label, unbounded, base.covariance, understated=understated)
     if choice.cluster is not None and len(sizes) > 1:
         covariance = _without_negative_variances(covariance)
     return replace(base, covariance=covariance, df=df)
@@ -157,8 +160,7 @@ def scored_rows(fit: Parametric) -> Parts[WorkingProblem]:
 def _by_row(kind: str, working: WorkingProblem) -> tuple[Array, list[Array], Array]:
     """The meat; the factors' cell sizes or, where leverage is known, how each row of leverage 1 moves the fit."""
     if kind in ("HC0", "HC1"):
-        sizes = [np.bincount(codes, minlength=block.cells) for block, codes in _factor_blocks(working)]
-        return heteroskedastic_meat(working, kind, None), sizes, np.empty((0, 0))
+        return heteroskedastic_meat(working, kind, None), cell_sizes(working), np.empty((0, 0))
     hat = leverage(working)
     rows = np.flatnonzero(hat == 1)
     moves = working.bread @ working.conditioned.take(rows).dense().T if len(rows) else working.bread[:, :0]
@@ -175,19 +177,19 @@ def _add_by_row(first: Any, second: Any) -> Any:
 
 def _clustered(
     fit: Any, base: Estimates, rows: Parts[WorkingProblem], terms: str, kind: str
-) -> tuple[Array, dict[str, int]]:
-    """The meat, and the number of clusters of each way."""
+) -> tuple[Array, dict[str, int], list[Array]]:
+    """The meat, the number of clusters of each way, and the directions of levels within one cluster."""
     encoder, working = fit.encoder, rows.sample
     if rows.source is None:
         clusters = clusters_of(fit, terms)
         factors, sizes = list(clusters.values()), {name: len(factor.levels) for name, factor in clusters.items()}
-        grams, spans = cluster_grams(working, factors), [_cell_spans(working, factor.codes) for factor in factors]
+        grams, spans = cluster_grams(working, factors), [cell_spans(working, factor.codes) for factor in factors]
     else:
 
         def sums(training: Training) -> Any:
             found, own = _groups(encoder, training, terms), training.working
             assert own is not None
-            spans = [_cell_spans(own, cluster_ids(factor)) for factor in found.values()]
+            spans = [cell_spans(own, cluster_ids(factor)) for factor in found.values()]
             return list(found), cluster_sums(own, list(found.values())), spans
 
         def merged(first: Any, second: Any) -> Any:
@@ -198,9 +200,11 @@ def _clustered(
         grams = [(table.to_numpy().T @ table.to_numpy(), len(table)) for table in total.tables]
         factors, sizes = [], {name: count for name, (_, count) in zip(names, grams, strict=False)}
         _check_cluster_counts(sizes)
-    for name, by_block in zip(sizes, spans, strict=True):
-        _warn_of_lone_cells(base, working, [most == ~least for most, least in by_block], f"cluster of '{name}'")
-    return cluster_meat(working, rows.count, grams, factors, kind), sizes
+    lone = []
+    for name, by_block, (products, _) in zip(sizes, spans, grams, strict=False):
+        alone = [most == ~least for most, least in by_block]
+        lone += understated_directions(base, rows, alone, products, f"cluster of '{name}'")
+    return cluster_meat(working, rows.count, grams, factors, kind), sizes, lone
 
 
 def _groups(encoder: Encoder, training: Training, terms: str) -> dict[str, Factor]:
@@ -239,34 +243,6 @@ def describe_clusters(clusters: Mapping[str, Factor]) -> str:
 
 def _describe(sizes: Mapping[str, int]) -> str:
     return " and ".join(f"{name} ({size:,})" for name, size in sizes.items())
-
-
-def _factor_blocks(working: WorkingProblem) -> list[tuple[Block, Array]]:
-    blocks = working.design.blocks if working.design.mix is None else ()
-    return [(block, block.codes) for block in blocks if block.codes is not None and block.values is None]
-
-
-def _cell_spans(working: WorkingProblem, clusters: Array) -> list[Array]:
-    """For each factor's cells, the greatest cluster and the complement of the least: both merge as maxima."""
-    spans = []
-    for block, codes in _factor_blocks(working):
-        span = np.full((2, block.cells), np.iinfo(clusters.dtype).min, dtype=clusters.dtype)
-        np.maximum.at(span[0], codes, clusters)
-        np.maximum.at(span[1], codes, ~clusters)
-        spans.append(span)
-    return spans
-
-
-def _warn_of_lone_cells(estimates: Estimates, working: WorkingProblem, alone: list[Array], unit: str) -> None:
-    """Residuals sum to zero in each cell of a factor, so a cell within one cluster seems to have no error."""
-    blocks = zip(_factor_blocks(working), alone, strict=False)
-    lone = {column for (block, _), cells in blocks if cells.any() for column in block.columns.tolist()}
-    if terms := [term for term, columns in estimates.terms.items() if lone.intersection(columns)]:
-        warn(
-            f"Some level of {listing(terms)} lies within a single {unit}, so robust errors for comparisons with that "
-            "level are far too small. Other terms are not affected.",
-            FitWarning,
-        )
 
 
 def _set_by_single_rows(estimates: Estimates, rows: Parts[WorkingProblem], moves: Array, kind: str) -> Array | None:

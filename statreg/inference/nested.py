@@ -24,7 +24,7 @@ _R_SPELLINGS = {"Chisq": "chisq", "LRT": "chisq", "LR": "chisq", "Wald": "wald",
 def chosen_test(fit: Any, test: str | None) -> str:
     """One of "F" on squares or a scaled deviance, "chisq" on the likelihood, or "wald" where neither would be right."""
     statistics, family = fit.statistics, getattr(fit, "family", None)
-    if fit.estimates.covariance.model is not None or hasattr(fit, "joint_test") or _is_firth(fit):
+    if fit.estimates.covariance.model is not None or hasattr(fit, "joint_test") or fit.is_bias_corrected:
         allowed = ["wald"]
     elif family is not None and "deviance" in statistics:
         allowed = ["chisq", "F", "wald"] if family.fixed_dispersion else ["F", "chisq", "wald"]
@@ -37,10 +37,6 @@ def chosen_test(fit: Any, test: str | None) -> str:
         reason = "a fixed dispersion" if test in allowed else f"{fit.estimates.covariance.label} errors"
         raise OptionError(f'test="{test}" does not suit this fit ({fit.title}, with {reason}). Leave test= out.')
     return test
-
-
-def _is_firth(fit: Parametric) -> bool:
-    return getattr(fit.spec, "method", None) == "firth"
 
 
 def titled(table: pd.DataFrame, title: str, test: str, fit: Parametric) -> pd.DataFrame:

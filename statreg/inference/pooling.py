@@ -64,10 +64,13 @@ def pool_estimates(parts: Sequence[Estimates], complete_df: float | None = None)
         warn(f"Estimable in only some imputations, and so not pooled: {names}. Merge the rare levels.", FitWarning)
     conditioner, within, deviations = _common_basis([part.covariance for part in parts], values - mean)
     between = (1 + 1 / count) / (count - 1) * (deviations @ deviations.T)
-    unbounded = [part.covariance.unbounded for part in parts if part.covariance.unbounded is not None]
-    directions = np.hstack(unbounded) if unbounded else None
     total = Covariance(
-        within + between, conditioner, first.covariance.label, directions, Covariance(within, conditioner)
+        within + between,
+        conditioner,
+        first.covariance.label,
+        unbounded=_all_directions([part.covariance.unbounded for part in parts]),
+        model=Covariance(within, conditioner),
+        understated=_all_directions([part.covariance.understated for part in parts]),
     )
     own_df = np.mean([np.broadcast_to(part.df, len(mean)) for part in parts], axis=0)
     by_coefficient = own_df if complete_df is None else np.where(np.isinf(own_df), complete_df, own_df)
@@ -83,6 +86,11 @@ def pool_estimates(parts: Sequence[Estimates], complete_df: float | None = None)
         imputations=count,
         complete_df=float(np.nanmin(by_coefficient, initial=np.inf)),
     )
+
+
+def _all_directions(parts: Sequence[Array | None]) -> Array | None:
+    present = [part for part in parts if part is not None]
+    return np.hstack(present) if present else None
 
 
 def pool_values(values: Array, variances: Array, complete_df: float | Array) -> tuple[Array, Array, Array]:
@@ -110,6 +118,8 @@ def pool_chi_squared(statistics: Array, df: float) -> tuple[float, float]:
 
 def barnard_rubin(share: Array, imputations: int, complete_df: float | Array) -> Array:
     """Barnard and Rubin's (1999) df, from the share of the variance that the missing values add."""
+    # As in R's mice, some information always counts as missing.
+    share = np.maximum(share, 1e-4)
     with np.errstate(divide="ignore", invalid="ignore"):
         observed = _observed_df(complete_df) * (1 - share)
         return np.asarray(1 / (share**2 / (imputations - 1) + np.where(np.isinf(complete_df), 0, 1 / observed)))

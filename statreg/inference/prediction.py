@@ -42,6 +42,13 @@ def predictor_variances(covariance: Covariance, design: Design) -> Array:
     return variances
 
 
+def testable_rows(covariance: Covariance, design: Design) -> Array:
+    """Which rows' means have a variance that can give limits."""
+    if covariance.understated is None:
+        return np.ones(design.rows, dtype=bool)
+    return _rows_where(covariance.testable, covariance.understated, design)
+
+
 def response_limits(link: Link, predictor: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """Limits on the link scale, carried to the response's."""
     if getattr(link, "power", 1) != 1:

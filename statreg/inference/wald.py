@@ -8,7 +8,7 @@ from scipy import linalg
 
 from statreg.core.arrays import Array
 from statreg.core.distributions import f_p_value, t_critical, t_p_value
-from statreg.core.estimates import Estimates
+from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import proportion
 from statreg.core.protocols import Parametric
 
@@ -29,7 +29,10 @@ def wald_columns(values: Array, errors: Array, df: float | Array, level: float) 
 
 def coefficient_table(estimates: Estimates, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
     """As in broom, `exponentiate` changes the estimate and its limits, and leaves the error on the link scale."""
-    columns = wald_columns(estimates.values, estimates.covariance.std_errors, estimates.df, level)
+    covariance, df = estimates.covariance, estimates.df
+    if covariance.understated is not None:
+        df = np.where(covariance.testable(np.eye(len(estimates.values))), df, np.nan)
+    columns = wald_columns(estimates.values, covariance.std_errors, df, level)
     if exponentiate:
         columns |= {name: np.exp(columns[name]) for name in ("estimate", "conf_low", "conf_high")}
     return pd.DataFrame({"term": list(estimates.names), **columns})
@@ -43,7 +46,7 @@ def joint_test(estimates: Estimates, combinations: Array, targets: Array | float
     covariance, count = estimates.covariance, len(combinations)
     gaps = combinations @ estimates.solution - targets
     scale = np.sqrt(np.abs(covariance.inner.diagonal()))
-    if not (count and np.isfinite(scale).all() and np.isfinite(gaps).all() and covariance.bounded(combinations).all()):
+    if not (count and np.isfinite(scale).all() and np.isfinite(gaps).all() and _has_test(covariance, combinations)):
         return np.nan, np.nan
     scale[scale == 0] = 1
     # An orthonormal basis for the restrictions keeps the design's conditioning out of the inverse.
@@ -54,6 +57,10 @@ def joint_test(estimates: Estimates, combinations: Array, targets: Array | float
     standardised = directions.T @ linalg.solve_triangular(triangle, gaps, trans="T")
     statistic = float(np.sum(standardised**2 / variances)) / count
     return statistic, float(f_p_value(statistic, count, float(np.min(estimates.df))))
+
+
+def _has_test(covariance: Covariance, combinations: Array) -> bool:
+    return bool((covariance.bounded(combinations) & covariance.testable(combinations)).all())
 
 
 class Wald(NamedTuple):
@@ -77,7 +84,7 @@ def wald_test(fit: Parametric, combinations: Array, targets: Array | float = 0.0
             combinations.any(axis=0)
         ]
         df = float(np.nanmin(involved, initial=np.inf))
-    if not estimates.covariance.bounded(combinations).all():
+    if not _has_test(estimates.covariance, combinations):
         statistic = np.nan
     is_f = own is not None or not np.isinf(df)
     return Wald(statistic if is_f else statistic * count, df, float(f_p_value(statistic, count, df)), is_f)
@@ -87,6 +94,8 @@ def why_untestable(estimates: Estimates) -> str:
     """The likely cause of a Wald test that is NaN."""
     if estimates.covariance.unbounded is not None:
         return "an estimate or its error is infinite"
+    if estimates.covariance.understated is not None:
+        return "a level lies within one cluster or row, where the robust covariance sees no error"
     if estimates.covariance.model is not None:
         return "the robust covariance has too low a rank, as when there are fewer clusters than coefficients tested"
     return "the fit leaves no error to test against"

@@ -71,6 +71,9 @@ def encoding_of(content: bytes) -> str:
 
 def read_delimited(path: Path, options: ReadOptions) -> pd.DataFrame:
     content = file_bytes(path)
+    if content[-2:].to_pybytes() in (b"\n\x1a", b"\r\x1a"):
+        # DOS's end-of-file mark, which `copy` still appends when it joins files.
+        content = content[:-1]
     head = _whole_lines(content)
     encoding = options.encoding or encoding_of(head)
     text = head.decode(encoding).removeprefix("\ufeff")
@@ -82,7 +85,7 @@ def read_delimited(path: Path, options: ReadOptions) -> pd.DataFrame:
         raise DataError(f"it has over {MAX_FIELDS:,} columns.")
     layout = find_header(rows, options)
     # Only where semicolons separate is a decimal comma as likely as a point.
-    conventions = Conventions(options, rows[layout.start :], None if separator == ";" else ".")
+    conventions = Conventions(options, rows[layout.start :], None if separator == ";" else ".", separator)
     columns = None
     if (
         separator != " "

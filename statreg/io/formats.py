@@ -53,7 +53,7 @@ def read_json(path: Path, options: ReadOptions) -> pd.DataFrame:
         records = (
             json.loads(text)
             if text.startswith("[")
-            else [json.loads(line) for line in text.split("\n") if line.strip()]
+            else [_record(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
         )
         if not records or not all(isinstance(record, dict) for record in records):
             raise DataError("it must hold records, one for each row.") from None
@@ -70,15 +70,23 @@ def read_json(path: Path, options: ReadOptions) -> pd.DataFrame:
     return arrow_to_frame(pa.table(columns))
 
 
+def _record(line: str, number: int) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise DataError(f"line {number:,} is not a JSON record ({error.msg}, at character {error.colno}).") from None
+
+
 def read_excel(path: Path, options: ReadOptions) -> pd.DataFrame:
     calamine = optional_import("python_calamine", "excel", "Reading a spreadsheet")
     with calamine.CalamineWorkbook.from_path(str(path)) as book:
         names = book.sheet_names
         if options.sheet is None:
-            filled = [name for name in names if book.get_sheet_by_name(name).height] or names
-            chosen = filled[0]
-            if len(filled) > 1:
-                warn(f"Sheet '{chosen}' was read. For {listing(filled[1:])}, pass sheet=.", DataWarning)
+            widths = {name: sheet.width for name in names if (sheet := book.get_sheet_by_name(name)).height}
+            # A cover sheet is one column of notes.
+            chosen = max(widths, key=lambda name: widths[name] > 1, default=names[0])
+            if others := [name for name in widths if name != chosen]:
+                warn(f"Sheet '{chosen}' was read. For {listing(others)}, pass sheet=.", DataWarning)
         else:
             chosen = str(options.sheet)
             if chosen not in names and chosen.isdecimal() and 1 <= int(chosen) <= len(names):

@@ -46,6 +46,10 @@ class AbsorbedGlmFit(AbsorbedFit, GeneralisedFit):
     def title(self) -> str:
         return "Generalised linear model with absorbed effects"
 
+    @property
+    def is_bias_corrected(self) -> bool:
+        return self.estimator.startswith("bias-corrected")
+
     def facts(self) -> Facts:
         left_out = f"{counted(self.certain_rows, 'row')} that an infinite effect fits exactly"
         return (*super().facts(), ("Estimator", self.estimator), *[("Left out", left_out)] * bool(self.certain_rows))

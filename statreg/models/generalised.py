@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from statreg.core.protocols import Link, require_scored
 from statreg.core.training import Training, WorkingProblem
 from statreg.diagnostics.influence import influence_columns
 from statreg.formula.encoder import Encoder
-from statreg.models.gaussian import whole_totals
+from statreg.models.gaussian import partial_residuals, whole_totals
 from statreg.models.lazy import by_partition
 from statreg.models.parametric import ParametricFit
 from statreg.models.response import Response, observed_response
@@ -61,9 +62,10 @@ class GeneralisedFit(ParametricFit):
 
     @public
     @by_partition
-    def residuals(self, type: str = "deviance") -> pd.Series:
-        """For the rows used: "deviance", "pearson", "working" or "response"."""
-        one_of("type", type, ["deviance", "pearson", "working", "response"])
+    def residuals(self, type: str = "deviance") -> Any:
+        """For the rows used: "deviance", "pearson", "working", "response", or "partial" with a column a term."""
+        if one_of("type", type, ["deviance", "pearson", "working", "response", "partial"]) == "partial":
+            return partial_residuals(self)
         training = self.rows("residuals()")
         values = gaps = training.response - training.fitted
         if type != "response":

@@ -125,16 +125,16 @@ class GlmSpec(ModelSpec):
 class GlmFit(GeneralisedFit):
     @property
     def title(self) -> str:
-        return "Generalised linear model" + (" with the Firth correction" if self._is_firth else "")
+        return "Generalised linear model" + (" with the Firth correction" if self.is_bias_corrected else "")
 
     @property
-    def _is_firth(self) -> bool:
+    def is_bias_corrected(self) -> bool:
         return getattr(self.spec, "method", None) == "firth"
 
     @property
     def likelihood(self) -> Likelihood | None:
         """For tools that refit on other columns."""
-        return None if self.training is None or self._is_firth else self._likelihood("A refit")
+        return None if self.training is None or self.is_bias_corrected else self._likelihood("A refit")
 
     def _likelihood(self, purpose: str) -> Likelihood:
         training = self.rows(purpose)
@@ -152,13 +152,13 @@ class GlmFit(GeneralisedFit):
                 f"Profile limits rest on the likelihood, and would ignore this fit's errors "
                 f'({self.estimates.covariance.label}). Use method="wald" or "bootstrap", or with_vcov("classical").'
             )
-        return profile_limits(self._likelihood("Profiling"), self.estimates, level, firth=self._is_firth)
+        return profile_limits(self._likelihood("Profiling"), self.estimates, level, firth=self.is_bias_corrected)
 
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own results for the same rows, family, weights and offset, less any aliased columns."""
         from statreg.models.exports import glm_results
 
-        if self._is_firth:
+        if self.is_bias_corrected:
             raise UnsupportedError('statsmodels has no Firth correction. Export a fit made with method="ml".')
         return glm_results(self)

@@ -26,7 +26,7 @@ from statreg.tables.table import Facts, Table
 
 # Staiger and Stock's (1997) rule of thumb.
 WEAK_BELOW = 10.0
-_METHODS = {"2sls": "two-stage least squares", "liml": "LIML", "gmm": "two-step GMM"}
+_METHODS = {"2sls": "2SLS", "liml": "LIML", "gmm": "two-step GMM"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class IvFit(ParametricFit):
 
     @property
     def title(self) -> str:
-        return f"Instrumental variables, by {_METHODS[self.method]}"
+        return f"Instrumental variables by {_METHODS[self.method]}"
 
     @property
     def assumptions(self) -> frozenset[str]:

@@ -13,7 +13,7 @@ from statreg.core.options import one_of, public
 from statreg.core.protocols import IdentityLink, Link
 from statreg.formula.encoder import Encoder, NewRows
 from statreg.inference.covariance import CovarianceChoice, estimates_with
-from statreg.inference.prediction import linear_predictor, predictor_variances, response_limits
+from statreg.inference.prediction import linear_predictor, predictor_variances, response_limits, testable_rows
 from statreg.inference.wald import coefficient_table, wald_columns
 from statreg.models.entry import bind_options
 from statreg.models.fit import ModelFit
@@ -170,6 +170,9 @@ class ParametricFit(ModelFit):
             variances += self.noise_variances(rows, weights)
         errors = np.where(np.isnan(predictor), np.nan, np.sqrt(variances))
         linear = wald_columns(predictor, errors, float(np.min(self.estimates.df)), level)
+        if interval == "confidence":
+            untestable = ~testable_rows(self.estimates.covariance, rows.design)
+            linear["conf_low"][untestable] = linear["conf_high"][untestable] = np.nan
         # Limits for one observation are quantiles, which need no correction when a log is undone.
         edge = self.unlogging(mean=False) if (scale, interval) == ("original", "prediction") else link
         ends = response_limits(edge, predictor, linear["conf_low"], linear["conf_high"])

@@ -15,6 +15,10 @@ class Traits:
     searched = False
 
     @property
+    def is_bias_corrected(self) -> bool:
+        return False
+
+    @property
     def absorbed(self) -> tuple[str, ...]:
         return ()
 

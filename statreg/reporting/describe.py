@@ -180,6 +180,8 @@ def _date_lines(present: list[Array]) -> Iterator[_Line]:
 def _p_value(column: Array | Factor | Dates, groups: list[Any]) -> float:
     from scipy import stats
 
+    if len(groups) < 2:
+        return math.nan
     if isinstance(column, Factor):
         counts = _counts(column, groups)
         counts = counts[np.ix_(counts.any(axis=1), counts.any(axis=0))]
@@ -188,7 +190,7 @@ def _p_value(column: Array | Factor | Dates, groups: list[Any]) -> float:
         if stats.contingency.expected_freq(counts).min() >= 5:
             return float(stats.chi2_contingency(counts).pvalue)
         method = None if counts.shape == (2, 2) else stats.MonteCarloMethod(rng=np.random.default_rng(0))
-        return float(stats.fisher_exact(counts, method=method).pvalue)
+        return float(np.ravel(stats.fisher_exact(counts, method=method).pvalue)[0])
     from statsmodels.stats.oneway import anova_generic
 
     parts = [part[~np.isnan(part)] for part in (as_numbers(column)[rows] for rows in groups)]

@@ -13,7 +13,7 @@ import pandas as pd
 from statreg.core.errors import OptionError, UnsupportedError, did_you_mean, listing
 from statreg.core.numbers import digits_to_resolve, format_p
 from statreg.core.options import one_of, proportion, public, whole_number
-from statreg.core.protocols import is_fit, is_parametric, require_fit
+from statreg.core.protocols import fit_within, is_fit, is_parametric, require_fit
 from statreg.reporting.sentences import exponentiated_name
 from statreg.tables.frames import frame_table, rounded
 from statreg.tables.table import Summary, Table
@@ -133,7 +133,8 @@ def _named(fits: Any) -> dict[str, Any]:
     listed = fits if isinstance(fits, list | tuple) else [fits]
     pairs = fits.items() if isinstance(fits, Mapping) else ((f"({i})", fit) for i, fit in enumerate(listed, 1))
     named: dict[str, Any] = {}
-    for name, fit in pairs:
+    for name, given in pairs:
+        fit = fit_within(given)
         if hasattr(require_fit(fit, "table()"), "taus"):
             named |= {f"{name} tau = {tau:g}": part for tau, part in zip(fit.taus, fit.fits, strict=True)}
         else:

@@ -16,11 +16,12 @@ from statreg.tables.table import Facts, Summary, Table
 
 def summarise(fit: Fit, *, above: Facts = (), tables: tuple[Table, ...] = (), below: Facts = ()) -> Summary:
     """The formula, rows, fit statistics and warnings, around what the model adds."""
-    opening = [("Formula", fit.spec.formula.strip()), ("Rows", describe_rows(fit.counts))]
+    opening = [("Formula", " ".join(fit.spec.formula.split())), ("Rows", describe_rows(fit.counts))]
     if fit.spec.weights is not None:
         opening.append(("Weights", "given as an array" if fit.spec.weights == "`(weights)`" else fit.spec.weights))
     closing = statistic_facts(fit.glance().to_dict())
-    return Summary(fit.title, (*opening, *above), tables, (*closing, *below), fit.notes)
+    filled = tuple(table for table in tables if table.rows)
+    return Summary(fit.title, (*opening, *above), filled, (*closing, *below), fit.notes)
 
 
 def describe_rows(counts: RowCounts) -> str:

@@ -25,6 +25,7 @@ from statreg.selection.sample import Sample, row_order_calls, sample_of, spelt_o
 from statreg.selection.scores import held_out
 from statreg.selection.search import Search, final_fit
 from statreg.selection.searched import SearchedFit
+from statreg.selection.tuned import TunedFit, shaped_terms
 from statreg.selection.validation import CrossValidation, cv
 from statreg.tables.frames import frame_table, label_text
 from statreg.tables.table import Summary, Writable
@@ -109,7 +110,9 @@ def tune(
     if failed := [trial for trial in trials if trial.problem]:
         warn(f"{counted(len(failed), 'setting')} could not be scored. {failed[0].explained}", FitWarning)
     chosen = final_fit(tuner.applied(start, trials[0].setting), sample)
-    return Tuning(SearchedFit(chosen, start, tuner), tuner, trials, n_jobs)
+    formulas = [tuner.applied(start, trial.setting).formula for trial in trials if not trial.problem]
+    shaped = shaped_terms(chosen, formulas, tuner.grid)
+    return Tuning(TunedFit(chosen, start, tuner, shaped), tuner, trials, n_jobs)
 
 
 def _choices(name: str, values: Any) -> Between | tuple[Any, ...]:
@@ -151,7 +154,7 @@ class Tuner(Search):
 
     @property
     def description(self) -> str:
-        return f"tuning {', '.join(self.grid)} by cross-validation, for which no p-value here allows"
+        return f"tuning {', '.join(self.grid)} by cross-validation"
 
     def refit(self, start: Any, frame: pd.DataFrame) -> Any:
         sample = sample_of(start.fit(frame), "tune()")
@@ -253,7 +256,7 @@ def _in_formula(value: Any) -> str:
 class Tuning(Writable):
     """`fit` is the best setting on all rows. Validating it, or this result, tunes again inside each fold."""
 
-    fit: SearchedFit
+    fit: TunedFit
     _tuner: Tuner
     _trials: list[Trial]
     _n_jobs: Any

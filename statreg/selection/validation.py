@@ -44,7 +44,7 @@ def cv(
     held = held_out(sample, made, n_jobs)
     if lost := int(np.count_nonzero(~held.known)):
         warn(unscored_note(lost), DataWarning)
-    formula = getattr(sample.recipe, "start", sample.fit.spec).formula.strip()
+    formula = " ".join(getattr(sample.recipe, "start", sample.fit.spec).formula.split())
     facts = (("Formula", formula), ("Folds", made.description))
     return CrossValidation(sample.fit, held.where(held.known), lost, facts, sample, made)
 

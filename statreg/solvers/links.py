@@ -1,7 +1,8 @@
 """Link functions by name.
 
 The commonest are written here: statsmodels' log link clips means below 2e-16, its logit's slope overflows to NaN,
-its probit pays for scipy.stats on every call, and importing it costs more than most fits. The rest are statsmodels'.
+its probit pays for scipy.stats on every call, its cloglog's derivatives go wrong past 4, and importing it costs more
+than most fits. The rest are statsmodels'.
 """
 
 import math
@@ -70,7 +71,32 @@ class Probit:
         return np.asarray(-z * self.inverse_deriv(z))
 
 
-_OWN: dict[str, type[GlmLink]] = {"identity": Identity, "log": Log, "logit": Logit, "probit": Probit}
+class CLogLog:
+    def __call__(self, mean: Array) -> Array:
+        return np.asarray(np.log(-np.log1p(-mean)))
+
+    def inverse(self, z: Array) -> Array:
+        return np.asarray(-np.expm1(-_rate(z)))
+
+    def inverse_deriv(self, z: Array) -> Array:
+        return np.asarray(_rate(z) * np.exp(-_rate(z)))
+
+    def inverse_deriv2(self, z: Array) -> Array:
+        return np.asarray((1 - _rate(z)) * self.inverse_deriv(z))
+
+
+def _rate(z: Array) -> Array:
+    """Short of overflow, which would turn a derivative of zero into NaN."""
+    return np.asarray(np.exp(np.minimum(z, 700)))
+
+
+_OWN: dict[str, type[GlmLink]] = {
+    "identity": Identity,
+    "log": Log,
+    "logit": Logit,
+    "probit": Probit,
+    "cloglog": CLogLog,
+}
 STATSMODELS_LINKS = {
     "identity": "Identity",
     "log": "Log",

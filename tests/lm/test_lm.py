@@ -163,3 +163,9 @@ def test_a_function_that_looks_across_rows_cannot_predict_others():
 def test_weights_may_name_any_column_and_rows_may_be_records():
     fit = sr.lm("y ~ x", TABLE.rename(columns={"weight": "the weight"}), weights="the weight")
     assert_allclose(fit.predict([{"x": 0}]), sr.lm("y ~ x", TABLE, weights="weight").coef["Intercept"])
+
+
+def test_a_summary_joins_a_formulas_lines_and_has_no_empty_table():
+    fit = sr.lm("mpg ~ 1\n    | cyl", sr.dataset("mtcars"))
+    assert "mpg ~ 1 | cyl" in str(fit.summary()) and "Estimate" not in str(fit.summary())
+    assert "mpg ~ 1 | cyl" in str(sr.cv(fit, 2))

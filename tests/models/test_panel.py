@@ -159,3 +159,8 @@ def test_instruments_that_cannot_tell_two_terms_apart_are_weak():
 def test_refusals_name_their_cause(call, message):
     with pytest.raises(sr.StatregError, match=message):
         call(r_data("firms"))
+
+
+def test_rows_lost_to_lags_are_not_sent_for_imputation():
+    with pytest.warns(sr.DataWarning, match="192 of 528 rows .* shorter lags"):
+        sr.panel("packpc ~ lag(avgprs, 4)", sr.dataset("cigarettes"), index=("state", "year"))

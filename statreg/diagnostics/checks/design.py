@@ -72,7 +72,7 @@ def check_events(evidence: Evidence) -> Finding | None:
     events = float(np.sum(trials * training.response))
     rarer, slopes = min(events, trials.sum() - events), max(evidence.count - evidence.df - 1, 1)
     seen = f"The rarer outcome occurs {rarer:,.0f} times, or {rarer / slopes:,.1f} for each coefficient."
-    if rarer / slopes >= LEAST_EVENTS or getattr(evidence.fit.spec, "method", None) == "firth":
+    if rarer / slopes >= LEAST_EVENTS or evidence.fit.is_bias_corrected:
         return passed(seen)
     return problem(
         "moderate",

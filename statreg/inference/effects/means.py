@@ -28,6 +28,7 @@ from statreg.inference.effects.sums import (
     link_for,
     refuse_too_many,
 )
+from statreg.inference.restrictions import has_smooths
 from statreg.inference.effects.uncertainty import measure
 from statreg.tables.frames import label_text
 
@@ -69,7 +70,15 @@ def emmeans(
     result = grid.means(fit, scale, level, {"draws": draws, "seed": seed, "n_jobs": n_jobs})
     if df is not None and not (isinstance(df, int | float) and df > 0):
         raise OptionError(f"df must be a positive number, or math.inf for the normal distribution; not {df!r}.")
+    if df is None and _has_normal_limits(fit):
+        df = math.inf
     return replace(result, quantities=replace(result.quantities, df=df)).announced()
+
+
+def _has_normal_limits(fit: Any) -> bool:
+    """Among GLMs, R's emmeans keeps the t distribution only for the Gaussian and gamma families."""
+    plain = fit.family is not None and not fit.is_pooled and not has_smooths(fit)
+    return plain and fit.family.name not in ("gaussian", "gamma")
 
 
 @public

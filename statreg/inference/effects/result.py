@@ -102,7 +102,7 @@ class Effects(Writable):
         columns = wald_columns(figures.values, figures.errors, figures.df, level)
         critical, tails = t_critical(level, figures.df), np.full(len(figures.df), (1 - level) / 2)
         for family in self._families if self.adjust != "none" else ():
-            if len(rows := family[~np.isnan(columns["statistic"][family])]):
+            if len(rows := family[~np.isnan(columns["p_value"][family])]):
                 test = adjusted(self.adjust, columns["statistic"][rows], figures.df[rows], level, len(family))
                 columns["p_value"][rows], critical[rows] = test
                 tails[rows] = t_p_value(critical[rows], np.inf) / 2

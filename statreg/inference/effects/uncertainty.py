@@ -17,6 +17,7 @@ from statreg.inference.pooling import pool_values
 INESTIMABLE = "not estimable: it rests on an empty cell or an aliased coefficient"
 UNDEFINED = "the model has no finite value there"
 UNBOUNDED = "no finite error: it rests on a coefficient that is not finite"
+UNDERSTATED = "no test: it rests on a level within one cluster or row, whose error is too small"
 ABSORBED = "no error: it depends on the absorbed effects; pass draws= to bootstrap it"
 
 
@@ -70,12 +71,15 @@ class Quantities:
             errors = np.ma.masked_invalid(self.draws).std(axis=0, ddof=1).filled(np.nan)
             df = np.full_like(errors, np.inf)
         elif self.estimates:
+            testable = [own.covariance.testable(sums.gradients * self.units[:, None]) for sums, own in pairs]
+            reasons[~missing & ~np.all(testable, axis=0)] = UNDERSTATED
             reasons[~missing & np.isinf(errors)] = UNBOUNDED
             reasons[~missing & self.unknown] = ABSORBED
         df = df if self.df is None else np.full_like(df, self.df)
         blank = missing | (reasons == ABSORBED)
         mean = np.where(missing, np.nan, values.mean(axis=0))
-        return Figures(mean, np.where(blank, np.nan, errors), np.where(blank, np.nan, df), reasons)
+        df = np.where(blank | (reasons == UNDERSTATED), np.nan, df)
+        return Figures(mean, np.where(blank, np.nan, errors), df, reasons)
 
 
 def measure(

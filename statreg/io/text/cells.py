@@ -36,6 +36,7 @@ class Conventions:
     options: ReadOptions
     sample: Sequence[Sequence[str]] = ()
     usual_decimal: str | None = "."
+    separator: str | None = None
 
     @cached_property
     def _cells(self) -> set[str]:
@@ -75,6 +76,7 @@ def convert(name: str, column: pa.ChunkedArray, conventions: Conventions) -> pa.
     values = None if as_text else _typed(name, _blanked(cells, marker), conventions)
     if values is None:
         values = _as_text(name, cells)
+        _point_out_swallowed_rows(name, cells, conventions)
         if values.equals(distinct):
             return column
     elif pc.any(marker).as_py():
@@ -145,7 +147,8 @@ def _as_text(name: str, cells: pa.Array) -> pa.Array:
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), pa.float64())
     if not pc.all(pc.string_is_ascii(cells)).as_py():
-        cells = pc.utf8_normalize(cells, "NFC")
+        # Spaces that do not break look like any other, and come with text copied from a page.
+        cells = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFC"), "[\u00a0\u202f]", " ")
     # Excel's way of protecting a code's leading zeros.
     if pc.any(pc.starts_with(cells, '="')).as_py():
         cells = pc.replace_substring_regex(cells, '^="(.*)"$', r"\1")
@@ -155,6 +158,22 @@ def _as_text(name: str, cells: pa.Array) -> pa.Array:
         if len(levels) <= max(100, 0.9 * (len(cells) - cells.null_count)):
             point_out_levels(name, levels.to_pylist())
     return cells
+
+
+def _point_out_swallowed_rows(name: str, cells: pa.Array, conventions: Conventions) -> None:
+    """Two stray quotes make one cell of all the rows between them, and that cell has a row's separators a line."""
+    if conventions.separator in (None, " ") or not conventions.sample:
+        return
+    cells = cells.filter(pc.match_substring(cells, "\n"))
+    breaks, found = (pc.count_substring(cells, mark).to_numpy() for mark in ("\n", conventions.separator))
+    swallowed = (found == breaks * (len(conventions.sample[0]) - 1)) & (found >= 2) & (breaks + found >= 4)
+    # Many cells with line breaks are just text, among which some have that count by chance.
+    if swallowed.any() and swallowed.mean() > 0.5:
+        warn(
+            f"In '{name}', the cell that starts {cells.filter(swallowed)[0].as_py()[:40]!r} holds what looks like "
+            f"other rows ({breaks[swallowed].sum():,} in all). If its quote is a stray one, remove it from the file.",
+            DataWarning,
+        )
 
 
 def point_out_levels(name: str, levels: Sequence[str]) -> None:
