@@ -33,7 +33,7 @@ def parquet_files(folder, count):
 
 
 def measure(job, workers):
-    """Seconds, and the most memory in MB that any worker held."""
+    """Seconds, the workers' CPU seconds, and the most memory in MB that any worker held."""
     peak, done = 0, threading.Event()
 
     def watch():
@@ -41,11 +41,14 @@ def measure(job, workers):
         while not done.wait(0.05):
             peak = max(peak, *(worker.memory_info().rss for worker in workers))
 
-    watcher, start = threading.Thread(target=watch), time.perf_counter()
+    def cpu():
+        return sum(sum(worker.cpu_times()[:2]) for worker in workers)
+
+    watcher, used, start = threading.Thread(target=watch), cpu(), time.perf_counter()
     watcher.start()
     try:
         job()
-        return time.perf_counter() - start, peak / 1e6
+        return time.perf_counter() - start, cpu() - used, peak / 1e6
     finally:
         done.set()
         watcher.join()
@@ -86,13 +89,17 @@ def main():
         # The workers import their libraries before anything is timed.
         for job in jobs(paths[:2]).values():
             job()
-        print("| Rows | Job | Seconds | Seconds a million rows | Times the read | Peak worker MB |")
-        print("| --- | --- | --- | --- | --- | --- |")
+        print(
+            "| Rows | Job | Seconds | Seconds a million rows | Times the read | Worker CPU seconds | Peak worker MB |"
+        )
+        print("| --- | --- | --- | --- | --- | --- | --- |")
         for millions in arguments.millions:
-            results = {name: measure(job, workers) for name, job in jobs(paths[: millions * FILES_A_MILLION]).items()}
-            for name, (seconds, peak) in results.items():
-                ratio = seconds / results["read"][0]
-                print(f"| {millions}M | {name} | {seconds:.2f} | {seconds / millions:.3f} | {ratio:.2f} | {peak:.0f} |")
+            read = None
+            for name, job in jobs(paths[: millions * FILES_A_MILLION]).items():
+                seconds, cpu, peak = measure(job, workers)
+                read = read or seconds
+                figures = f"{seconds:.2f} | {seconds / millions:.3f} | {seconds / read:.2f} | {cpu:.2f} | {peak:.0f}"
+                print(f"| {millions}M | {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":
