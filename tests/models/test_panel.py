@@ -162,5 +162,5 @@ def test_refusals_name_their_cause(call, message):
 
 
 def test_rows_lost_to_lags_are_not_sent_for_imputation():
-    with pytest.warns(sr.DataWarning, match="192 of 528 rows .* shorter lags"):
-        sr.panel("packpc ~ lag(avgprs, 4)", sr.dataset("cigarettes"), index=("state", "year"))
+    with pytest.raises(sr.DataError, match=r"No rows are left.* shorter lags"):
+        sr.panel("packpc ~ lag(avgprs, 11)", sr.dataset("cigarettes"), index=("state", "year"))
