@@ -17,6 +17,8 @@ NEEDS_MEMORY = (
 )
 # Arrays given as options ride along as columns, so that they follow the rows through any resampling.
 _HIDDEN = ("(weights)", "(subset)", "(cluster", "(lag", "(folds)", "(groups)", "(time)", "(stratify)")
+# By a member that tells what was given in place of a table.
+_HINTS = {"collect": " Call .collect() on it first.", "completed": " Pass one of the tables in its .completed."}
 
 
 def as_frame(data: Any, names: Collection[str] = ()) -> pd.DataFrame:
@@ -39,7 +41,7 @@ def as_frame(data: Any, names: Collection[str] = ()) -> pd.DataFrame:
     elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
         frame = _from_arrow(data)
     else:
-        hint = " Call .collect() on it first." if hasattr(data, "collect") else ""
+        hint = next((advice for member, advice in _HINTS.items() if hasattr(type(data), member)), "")
         raise DataError(
             f"data must be a pandas, Polars or Arrow table, a dict of columns or a path, "
             f"not a {type(data).__name__}.{hint}"

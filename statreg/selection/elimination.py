@@ -22,7 +22,7 @@ from statreg.selection.sample import searchable
 from statreg.selection.search import Choice, TermSearch
 from statreg.selection.submodels import Submodel, Submodels
 
-RULES = {"one_se": "the one-standard-error rule", "min": "the least error"}
+RULES = {"1se": "the one-standard-error rule", "min": "the least error"}
 
 
 @public
@@ -30,7 +30,7 @@ def rfe(
     fit: Any,
     folds: Any = 10,
     *,
-    rule: str = "one_se",
+    rule: str = "1se",
     size: int | None = None,
     rank: str = "model",
     keep: str | Sequence[str] = (),
@@ -46,7 +46,7 @@ def rfe(
     """Drop the weakest term again and again, inside each fold, and keep the number of terms that predicts best.
 
     The weakest has the largest p-value or, for a learner, the least importance; `rank="mutual_information"` ranks
-    by that instead. `rule` takes the smallest size within one standard error of the best ("one_se") or the best
+    by that instead. `rule` takes the smallest size within one standard error of the best ("1se") or the best
     ("min"), and `size` overrides it. Terms in `keep` stay. The folds are as in `cv`; `splits` is for the p-values.
     """
     plan, sample = searchable(fit, "rfe()").planned(
@@ -77,7 +77,7 @@ class SizeSearch(TermSearch):
     """Finds one model of each size, and then chooses the size."""
 
     metric: str | None = None
-    rule: str = "one_se"
+    rule: str = "1se"
     size: int | None = None
 
     @abstractmethod
@@ -111,7 +111,7 @@ class SizeSearch(TermSearch):
                 f"The {metric.label} of the held-out rows is not defined. Use fewer folds, or another metric."
             )
         best = int(np.nanargmin(losses))
-        allowed = losses[best] + (np.nan_to_num(errors[best]) if self.rule == "one_se" else 0)
+        allowed = losses[best] + (np.nan_to_num(errors[best]) if self.rule == "1se" else 0)
         return int(np.argmax(losses <= allowed))
 
 

@@ -36,7 +36,7 @@ def best_subset(
     size: int | None = None,
     keep: str | Sequence[str] = (),
     folds: Any = None,
-    rule: str = "one_se",
+    rule: str = "1se",
     metric: str | None = None,
     groups: Any = None,
     time: Any = None,

@@ -170,3 +170,8 @@ def test_a_saved_fit_fills_gaps_only_with_its_rows(tmp_path):
 def test_pool_refuses_fits_of_different_models(other):
     with pytest.raises(sr.FitError, match="one model"):
         sr.pool([sr.lm("y ~ x", TABLE), sr.lm(other, TABLE)])
+
+
+def test_a_tool_that_takes_one_table_points_to_the_completed_ones():
+    with pytest.raises(sr.DataError, match=r"\.completed"):
+        sr.correlate(sr.mice(GAPPY[["x", "z"]], m=2, iterations=1))
