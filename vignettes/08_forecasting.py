@@ -18,8 +18,8 @@ date = days["date"].dt
 days["special"] = days["date"].map(holidays).replace({"Birthday of Martin Luther King, Jr.": "King's Birthday"})
 days.loc[days["special"].shift(1) == "Thanksgiving Day", "special"] = "Day after Thanksgiving"
 days["special"] = days["special"].fillna("Ordinary")
-days["weekend"] = date.dayofweek >= 5
-days["year_end"] = (date.month == 12) & (date.day >= 24) | (date.dayofyear <= 2)
+days["weekend"] = date.day_of_week >= 5
+days["year_end"] = (date.month == 12) & (date.day >= 24) | (date.day_of_year <= 2)
 # 52 weeks back is the same day of the week.
 days["last_year"] = days["ridership"].shift(364)
 
