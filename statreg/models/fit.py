@@ -167,9 +167,14 @@ class ModelFit(Traits, ABC):
     @public
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
         """Write one file that `sr.load` opens. It holds the training rows only with `rows=True`."""
+        self.save_within(self, path, rows)
+
+    @staticmethod
+    def save_within(whole: Any, path: str | os.PathLike[str], rows: bool) -> None:
+        """Save a fit, or a tool's wrapper around one. Tools lie below the models, and cannot import the writer."""
         from statreg.models.saving import save_fit
 
-        save_fit(self, path, rows=rows)
+        save_fit(whole, path, rows=rows)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -41,7 +41,7 @@ class SearchedFit:
 
     def resampling(self) -> tuple[SearchRecipe, pd.DataFrame, Array | None]:
         training = self.chosen.rows("Validation")
-        used = self.chosen.resampling()[2] if hasattr(self.chosen, "resampling") else training.used
+        used = self.chosen.resampling()[2] if self.chosen.is_pooled else training.used
         return SearchRecipe(self.start, self.search), training.data, used
 
     def summary(self, *arguments: Any, **options: Any) -> Summary:
@@ -52,8 +52,7 @@ class SearchedFit:
     @public
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
         """Write one file that `sr.load` opens. It holds the training rows only with `rows=True`."""
-        # The writer belongs to the models, which lie above this layer, and takes any fit.
-        type(self.chosen).save(self._complete(), path, rows=rows)
+        self.chosen.save_within(self._complete(), path, rows)
 
     def _complete(self) -> Self:
         return self

@@ -7,7 +7,6 @@ import numpy as np
 from statreg.core.arrays import Array, take
 from statreg.core.design import Design
 from statreg.core.distributions import chi_squared_p_value, f_p_value
-from statreg.diagnostics.auxiliary import constant, without_intercept
 from statreg.diagnostics.checks.evidence import ALPHA, FITTED, Evidence, Finding, graded, passed, problem, skipped
 from statreg.formula.model_frame import groupings
 from statreg.formula.syntax import quote
@@ -81,7 +80,7 @@ def _curves(evidence: Evidence, names: list[str], tried: int) -> list[_Curve]:
     rows, weights = evidence.design.rows, take(evidence.weights, evidence.sample)
     values = evidence.values[evidence.sample]
     bases = [_basis(evidence.axes[name], evidence.ranks[name]) for name in names]
-    base = constant(rows).join(without_intercept(evidence.design))
+    base = evidence.design.with_intercept()
     base = base.shifted(base.centres())
     products = gram(base.join(Design.from_columns([*(c for basis in bases for c in basis), values], rows)), weights)
     total_weight, scale = products[0, 0], np.sqrt(products.diagonal())
