@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from statreg.core.errors import FitError, FitWarning, StatregError, StatregWarning, warn
+from statreg.core.parallel import expect_matrices
 
 _caught: ContextVar[list[Warning] | None] = ContextVar("caught", default=None)
 
@@ -48,6 +49,7 @@ _catcher = _Catcher()
 @contextmanager
 def foreign(name: str, *, ignore: tuple[type[Warning], ...] = ()) -> Iterator[None]:
     """Within this block, an exception becomes a FitError and a warning a FitWarning, each led by `name`."""
+    expect_matrices()
     caught: list[Warning] = []
     token = _caught.set(caught)
     try:

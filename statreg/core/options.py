@@ -14,6 +14,7 @@ import numpy as np
 
 from statreg.core.annotations import alternatives, in_words, is_real, suits, takes_list
 from statreg.core.errors import FitError, OptionError, StatregError, UnsupportedError, did_you_mean, listing
+from statreg.core.parallel import expect_matrices, one_blas_thread_until_wide
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,7 +38,8 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
             elif name in lists and getattr(value, "ndim", 0) == 1:
                 kwargs[name] = np.asarray(value).tolist()
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), one_blas_thread_until_wide():
+                expect_matrices(_width(args[0]) if args else 0)
                 return function(*args, **kwargs)
         except (TypeError, ValueError, AttributeError, LookupError, OverflowError) as error:
             if not isinstance(error, StatregError):
@@ -47,6 +49,11 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
             raise FitError(f"{function.__name__}() needs more memory than there is. {error}".strip()) from None
 
     return checked
+
+
+def _width(subject: object) -> int:
+    """The columns of a fit's design, and zero for anything else."""
+    return len(getattr(getattr(subject, "__dict__", {}).get("encoder"), "names", ()))
 
 
 def _check_type(function: Callable[..., object], name: str, value: object) -> None:

@@ -2,20 +2,26 @@
 
 import contextvars
 import itertools
+import math
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 SPAN_ROWS = 65_536
+# Below matrices of about this order, waking BLAS's threads costs more than they save.
+WIDE = 500
 
 _in_worker: contextvars.ContextVar[bool] = contextvars.ContextVar("in_worker", default=False)
+_call_limit: contextvars.ContextVar[ExitStack | None] = contextvars.ContextVar("call_limit", default=None)
 
 
 def cores() -> int:
@@ -37,35 +43,63 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._controller: Any = None
-        self._limit: Any = None
+        self._before: list[tuple[Any, int]] = []
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
+    @cached_property
+    def _libraries(self) -> list[Any]:
+        import scipy.linalg  # noqa: F401  (SciPy ships a BLAS of its own, which must be loaded to be found)
+        from threadpoolctl import ThreadpoolController
+
+        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+    def __call__(self) -> Self:
+        return self
+
+    def __enter__(self) -> None:
         with self._lock:
-            if self._controller is None:
-                import scipy.linalg  # noqa: F401  (SciPy ships a BLAS of its own, which must be loaded to be found)
-                from threadpoolctl import ThreadpoolController
-
-                self._controller = ThreadpoolController().select(user_api="blas")
             if self._holders == 0:
-                self._limit = self._controller.limit(limits=1)
+                self._before = [(library, library.num_threads) for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
             self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if self._holders == 0:
-                    self._limit.restore_original_limits()
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if self._holders == 0:
+                for library, threads in self._before:
+                    library.set_num_threads(threads)
 
 
 single_threaded_blas = _BlasLimit()
 
 
+@contextmanager
+def one_blas_thread_until_wide() -> Iterator[None]:
+    """Around each public call. On a busy machine, a small product can wait tens of milliseconds for BLAS's threads."""
+    # A call that has not loaded SciPy's LAPACK has no use for it, and should not pay for the import.
+    if _call_limit.get() is not None or "scipy.linalg" not in sys.modules:
+        yield
+        return
+    with ExitStack() as limit:
+        limit.enter_context(single_threaded_blas())
+        token = _call_limit.set(limit)
+        try:
+            yield
+        finally:
+            _call_limit.reset(token)
+
+
+def expect_matrices(order: float = math.inf) -> None:
+    """If they are wide, or of a size that only a library knows, BLAS gets its threads for the rest of the call."""
+    if order >= WIDE and not _in_worker.get() and (limit := _call_limit.get()) is not None:
+        limit.close()
+
+
 def blas_threads_for(order: int) -> AbstractContextManager[None]:
-    """One BLAS thread for matrices below about 500 square, where waking more costs more than they save."""
-    return single_threaded_blas() if order < 500 else nullcontext()
+    """For work that also runs outside a public call, as in a worker process or a fit's lazy attribute."""
+    expect_matrices(order)
+    return single_threaded_blas() if order < WIDE else nullcontext()
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import pandas as pd
 
 from statreg.core.errors import counted, recording
 from statreg.core.options import public
-from statreg.core.parallel import single_threaded_blas
 from statreg.core.protocols import Fit
 from statreg.diagnostics.checks import design, errors, mean, rows, spread
 from statreg.diagnostics.checks.evidence import Evidence, Finding, skipped
@@ -98,7 +97,7 @@ def check(fit: Any) -> Checkup:
     """
     fits = plain_fits(fit, "check()")
     by_check: dict[str, list[Finding]] = {}
-    with recording(quiet=True), single_threaded_blas():
+    with recording(quiet=True):
         for name, result in (pair for one in fits[:MOST_IMPUTATIONS] for pair in _results(one)):
             if result is not None:
                 by_check.setdefault(name, []).append(replace(result, check=name))

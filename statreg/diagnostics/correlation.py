@@ -9,7 +9,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import DataError, did_you_mean, listing
 from statreg.core.options import public
-from statreg.core.parallel import spans
+from statreg.core.parallel import expect_matrices, spans
 from statreg.io.frames import as_frame, visible_columns
 
 MOST_COLUMNS = 2000
@@ -67,6 +67,7 @@ def numeric_columns(data: Any, columns: Sequence[str] | None, tool: str, most: i
 def pearson_matrix(columns: Sequence[Array]) -> tuple[Array, Array]:
     """Correlations over the rows that each pair shares, and the counts of those rows."""
     width, rows = len(columns), len(columns[0])
+    expect_matrices(width)
     centres = np.array([column.mean() for column in columns])
     gappy: list[int] = np.flatnonzero(np.isnan(centres)).tolist()
     centres[gappy] = [np.nan_to_num(np.nansum(columns[j]) / np.isfinite(columns[j]).sum()) for j in gappy]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +15,6 @@ from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, OptionError, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import proportion, public
-from statreg.core.parallel import single_threaded_blas
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
 from statreg.models.entry import fit_model
@@ -70,9 +68,7 @@ class QuantileSpec(ModelSpec):
         if not 0 < plain.rank < problem.count:
             raise FitError("A quantile fit needs at least one coefficient, and more rows than coefficients.")
         solver = QuantileSolver(problem, plain)
-        # The solver's many small products would only wait on BLAS's threads.
-        with single_threaded_blas() if plain.rank < 100 and problem.count > 2000 else nullcontext():
-            fits = tuple(self._at(tau, prepared, problem, solver) for tau in np.ravel(self.tau).tolist())
+        fits = tuple(self._at(tau, prepared, problem, solver) for tau in np.ravel(self.tau).tolist())
         return fits[0] if len(fits) == 1 else QuantileSet.of(self, fits)
 
     def _at(self, tau: float, prepared: Prepared, problem: Problem, solver: QuantileSolver) -> "QuantileFit":

@@ -12,6 +12,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.design import Design
 from statreg.core.errors import FormulaError, OptionError, UnsupportedError, did_you_mean, listing, recording
+from statreg.core.parallel import expect_matrices
 from statreg.core.partitions import Parts, is_partitioned
 from statreg.core.protocols import Fit
 from statreg.core.training import Training, WorkingProblem
@@ -162,4 +163,5 @@ class ModelSpec(ABC):
             terms = without_idle_squares(terms, scope) if like is None else like.encoder.terms
         frame = model_frame(scope, [*term_variables(terms), *extra], weights=self.weights, subset=self.subset)
         encoder = frame.encoder(terms) if like is None else like.encoder
+        expect_matrices(len(encoder.names))
         return Prepared(frame, encoder, frame.design(encoder), frame.offset(terms))

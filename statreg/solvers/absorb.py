@@ -6,7 +6,6 @@ of the other factors, which is factored when small and otherwise solved by conju
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,7 +17,7 @@ from scipy.sparse import linalg as sparse_linalg
 from statreg.core.arrays import Array, product, rough_centre, sum_of_squares
 from statreg.core.design import chunk_rows
 from statreg.core.errors import FitError, UnsupportedError
-from statreg.core.parallel import single_threaded_blas, spans
+from statreg.core.parallel import blas_threads_for, spans
 from statreg.solvers.triangular import invert_upper, ordered_cholesky
 
 TOLERANCE = 1e-12
@@ -55,8 +54,7 @@ class Absorber:
                 self._solver: _Solver = _iterating(self._applying(self.links), None, 10_000)
                 self._null: Array = earlier._null
                 return
-            with single_threaded_blas() if len(self.codes[0]) > 10_000 else nullcontext():
-                self._solver, self._null = self._choose_solver()
+            self._solver, self._null = self._choose_solver()
 
     def absorb(self, column: Array, key: int = 0) -> tuple[Array, list[Array]]:
         """The column's residuals, and each factor's effects. `key` tells which column it was under other weights."""
@@ -171,8 +169,7 @@ class Absorber:
 
     @cached_property
     def _factored(self) -> tuple[Array, Array]:
-        # Waking BLAS's threads costs more than they save on all but the largest of these.
-        with single_threaded_blas() if 30 < self.size < 1500 else nullcontext():
+        with blas_threads_for(self.size):
             kept, root = ordered_cholesky(self._system.toarray() if sparse.issparse(self._system) else self._system)
             return kept, invert_upper(root)
 
