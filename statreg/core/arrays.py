@@ -39,6 +39,11 @@ def sum_of_squares(values: Array, weights: Array | None = None) -> float:
     return float(np.einsum("i,i,i->", values, values, weights))
 
 
+def rows_by_group(codes: Array, groups: int = 0) -> list[Array]:
+    """The positions of each group's rows, in order. `groups` counts trailing groups that may be empty."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=groups))[:-1])
+
+
 def rough_centre(values: Array) -> float:
     """The mean of a few hundred rows: near enough to take the cancellation out of a cross-product."""
     sample = values[:: max(1, len(values) // 509)]

@@ -157,6 +157,10 @@ class Design:
     def without_intercept(self) -> "Design":
         return self.select(np.arange(1, self.width)) if self.intercept else self
 
+    def unmixed(self) -> "Design":
+        """With any `mix` multiplied out, for code that must join or read the columns."""
+        return self if self.mix is None else Design.from_columns(self.dense().T, self.rows)
+
     def centres(self) -> Array:
         """Roughly the mean of each plain numeric column, and zero for the others."""
         centres = np.zeros(self.width)

@@ -3,9 +3,11 @@
 import html
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import pandas as pd
 
+from statreg.core.distributions import chi_squared_p_value
 from statreg.core.numbers import format_number, format_p_statement
 
 _SHOWN_AS = {"std_error": "Std. error", "cohens_d": "Cohen's d", "hedges_g": "Hedges' g"}
@@ -29,6 +31,11 @@ class TestResult:
     level: float = 0.95
     details: Mapping[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def chi_squared(cls, name: str, null: str, statistic: float, df: float, **others: Any) -> Self:
+        p_value = float(chi_squared_p_value(statistic, df))
+        return cls(name=name, null=null, symbol="χ²", statistic=statistic, df=df, p_value=p_value, **others)
 
     def __getattr__(self, name: str) -> float:
         try:

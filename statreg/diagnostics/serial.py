@@ -8,7 +8,7 @@ from scipy import special
 
 from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.design import Design
-from statreg.core.distributions import chi_squared_p_value, f_p_value
+from statreg.core.distributions import f_p_value
 from statreg.core.errors import DataError, OptionError, UnsupportedError
 from statreg.core.options import one_of, public, whole_number
 from statreg.core.results import TestResult
@@ -81,8 +81,7 @@ def breusch_godfrey(fit: Any, order: int = 1, *, type: str = "chisq", order_by: 
             name=name, null=null, symbol="F", statistic=ratio, df=df, p_value=float(f_p_value(ratio, *df))
         )
     statistic = count * found.explained / sum_of_squares(pearson)
-    p_value = float(chi_squared_p_value(statistic, found.df))
-    return TestResult(name=name, null=null, symbol="χ²", statistic=statistic, df=found.df, p_value=p_value)
+    return TestResult.chi_squared(name, null, statistic, found.df)
 
 
 def autocorrelation(values: Array) -> float:

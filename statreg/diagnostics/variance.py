@@ -8,7 +8,6 @@ import numpy as np
 
 from statreg.core.arrays import product, sum_of_squares
 from statreg.core.design import Block, Design
-from statreg.core.distributions import chi_squared_p_value
 from statreg.core.errors import DataError, FormulaError, UnsupportedError
 from statreg.core.options import one_of, public
 from statreg.core.results import TestResult
@@ -55,8 +54,7 @@ def _variance_test(name: str, residuals: Residuals, design: Design, *, studentiz
             'Use sr.breusch_pagan(fit, by="fitted").'
         )
     statistic = found.explained / ((found.explained + found.unexplained) / design.rows if studentize else 2)
-    p_value = float(chi_squared_p_value(statistic, found.df))
-    return TestResult(name=name, null=_EQUAL, symbol="χ²", statistic=statistic, df=found.df, p_value=p_value)
+    return TestResult.chi_squared(name, _EQUAL, statistic, found.df)
 
 
 def _named_design(residuals: Residuals, by: str) -> Design:
@@ -154,12 +152,10 @@ def dispersion_test(residuals: Residuals, method: str = "farrington") -> TestRes
         bend = 1 / residuals.fit.statistics["theta"] if bend is None else bend
         statistic -= float(np.sum((1 + 2 * bend * mean) / (mean + bend * mean**2) * (training.response - mean)))
         scale += bend * (1.0 if weights is None else float(np.mean(1 / weights)))
-    return TestResult(
+    return TestResult.chi_squared(
         name="Overdispersion test" + (" (Farrington)" if method == "farrington" else " (Pearson)"),
         null="the dispersion is 1, against a larger one",
-        symbol="χ²",
         statistic=statistic / scale,
         df=df / scale,
-        p_value=float(chi_squared_p_value(statistic / scale, df / scale)),
         estimate=pearson / df,
     )

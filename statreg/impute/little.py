@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.linalg import lapack
 
 from statreg.core.arrays import Array
-from statreg.core.distributions import chi_squared_p_value
 from statreg.core.errors import FitError, counted, listing
 from statreg.core.parallel import spans
 from statreg.core.results import TestResult
@@ -51,13 +50,11 @@ def little_test(variables: Mapping[str, Variable]) -> TestResult:
     assert result is not None
     statistic, df, names = result
     left_out = [name for name in variables if name not in names]
-    return TestResult(
+    return TestResult.chi_squared(
         name="Little's test",
         null="the values are missing completely at random",
-        symbol="chi-squared",
         statistic=statistic,
         df=df,
-        p_value=float(chi_squared_p_value(statistic, df)),
         notes=(f"It leaves out {counted(len(left_out), 'column')}: {listing(left_out)}.",) if left_out else (),
     )
 

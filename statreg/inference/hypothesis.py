@@ -49,7 +49,7 @@ def hypothesis(fit: Any, *equations: str | Sequence[str], level: float = 0.95) -
     return TestResult(
         name=f"Wald test of a linear hypothesis (errors: {estimates.covariance.label})",
         null="; ".join(text.strip() if "=" in text else f"{text.strip()} = 0" for text in texts),
-        symbol="F" if test.is_f else "chi-squared",
+        symbol="F" if test.is_f else "χ²",
         statistic=test.statistic,
         df=(len(combinations), test.df_denominator) if test.is_f else len(combinations),
         p_value=test.p_value,

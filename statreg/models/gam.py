@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, minus, sum_of_squares
+from statreg.core.criteria import information_criteria
 from statreg.core.design import Block, Design
 from statreg.core.errors import FitError, FitWarning, FormulaWarning, OptionError, counted, listing, warn
 from statreg.core.options import one_of, public
@@ -110,7 +111,7 @@ class GamSpec(ModelSpec):
     @property
     def takes_partitions(self) -> bool:
         family = self.make_family()
-        return (family.name, family.link_name) == ("gaussian", "identity")
+        return _is_linear(family)
 
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> GamFit:
         family = self.make_family()
@@ -128,7 +129,7 @@ class GamSpec(ModelSpec):
         rotated = changed(rows, lambda part: replace(part, design=layout.rotated(part.design)))
         if (free := int(np.count_nonzero(~layout.penalties.any(axis=0)))) >= rows.count:
             raise FitError(f"{counted(rows.count, 'row')} cannot fit even the model's {free} unpenalised coefficients.")
-        if (family.name, family.link_name) != ("gaussian", "identity"):
+        if not _is_linear(family):
             solution = solve_generalised(rotated, family, layout.penalties, self.method, layout.bounds)
         else:
             solution = solve_gaussian(changed(rotated, _less_offset), layout.penalties, self.method, layout.bounds)
@@ -173,7 +174,7 @@ class GamSpec(ModelSpec):
         statistics = _statistics(rotated, result, posterior)
         dispersion = statistics["sigma"] ** 2 if "sigma" in statistics else statistics["dispersion"]
         df = math.inf if family.fixed_dispersion else statistics["df_resid"]
-        gaussian = (family.name, family.link_name) == ("gaussian", "identity")
+        gaussian = _is_linear(family)
         working = WorkingProblem(
             prepared.design, at.weights if not gaussian else response.weights, at.residuals, layout.conditioner,
             posterior.bread, statistics["edf"], dispersion, least_squares=gaussian,
@@ -207,6 +208,10 @@ class GamSpec(ModelSpec):
 
 def _less_offset(part: Observations) -> Problem:
     return Problem(part.design, minus(part.response, part.offset), part.weights)
+
+
+def _is_linear(family: Family) -> bool:
+    return (family.name, family.link_name) == ("gaussian", "identity")
 
 
 def _column_means(parts: Parts[Prepared] | None, block: Block, basis_of: Callable[[Any], Block]) -> Array:
@@ -293,13 +298,11 @@ def _statistics(rows: GlmRows, result: IrlsResult, posterior: Posterior) -> dict
         statistics["dispersion"] /= 1 + max(-0.9, float(np.nanmean(slope * (rows.sample.response - mean))))
     allowance = posterior.smoothing_edf(statistics["dispersion"])
     if "log_lik" in statistics:
-        count = edf + allowance + family.extra_parameters
-        statistics["aic"] = -2 * statistics["log_lik"] + 2 * count
-        statistics["bic"] = -2 * statistics["log_lik"] + math.log(rows.count) * count
+        statistics |= information_criteria(statistics["log_lik"], edf + allowance + family.extra_parameters, rows.count)
     unexplained = _variance_share(rows, result) * (rows.count - 1) / statistics["df_resid"]
     explained = 1 - statistics["deviance"] / np.float64(statistics["null_deviance"])
     fit = {"adj_r_squared": 1 - unexplained, "deviance_explained": explained}
-    if (family.name, family.link_name) == ("gaussian", "identity"):
+    if _is_linear(family):
         fit = {"r_squared": explained, **fit, "sigma": math.sqrt(statistics.pop("dispersion"))}
     sizes = {"edf": edf, "ref_df": posterior.unbiased_edf.sum() + allowance}
     return {name: float(value) for name, value in (fit | statistics | sizes).items()}

@@ -66,9 +66,7 @@ class Layout:
     def rotated(self, design: Design) -> Design:
         """From the encoder's design, whose last blocks are the smooths'."""
         first = len(design.blocks) - len(self.encoder.smooths)
-        plain = self.plain.conditioner.apply(Design(design.rows, design.blocks[:first]))
-        if plain.mix is not None:
-            plain = Design.from_columns(plain.dense().T, design.rows)
+        plain = self.plain.conditioner.apply(Design(design.rows, design.blocks[:first])).unmixed()
         blocks = []
         for smooth, block in zip(self.encoder.smooths, design.blocks[first:], strict=True):
             coding = block.coding

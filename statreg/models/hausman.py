@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from statreg.core.distributions import chi_squared_p_value
 from statreg.core.errors import FitError, FitWarning, OptionError, recording, warn
 from statreg.core.options import public
 from statreg.core.protocols import require_scored
@@ -36,13 +35,11 @@ def hausman(within: Any, random: Any) -> TestResult:
     choice = (random if within.spec.covariance.is_default else within).spec.covariance
     with recording() as notes:
         statistic, df = _contrast(within, random) if choice.is_default else _mundlak(within, random, choice)
-    return TestResult(
+    return TestResult.chi_squared(
         name="Hausman test" if choice.is_default else "Hausman test, by Mundlak's regression with robust errors",
         null="the effects are uncorrelated with the terms, so the random-effects estimates are consistent",
-        symbol="chi-squared",
         statistic=statistic,
         df=df,
-        p_value=float(chi_squared_p_value(statistic, df)),
         notes=tuple(notes),
     )
 

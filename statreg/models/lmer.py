@@ -80,9 +80,7 @@ class MixedSpec(ModelSpec):
         if sum_of_squares(residuals) <= 1e-26 * sum_of_squares(target):
             raise FitError("The fixed terms fit the response exactly, so no variance is left for random effects.")
         # Working on the least-squares residuals, in centred columns, keeps the cross-products accurate.
-        columns = plain.conditioner.apply(design)
-        if columns.mix is not None:
-            columns = Design.from_columns(columns.dense().T, design.rows)
+        columns = plain.conditioner.apply(design).unmixed()
         augmented = columns.join(Design.from_columns([residuals], design.rows))
         profile = ProfiledDeviance([group.block for group in groups], augmented, weights, self.reml)
         solution = minimise_deviance(profile)

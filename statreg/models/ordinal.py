@@ -21,7 +21,6 @@ from statreg.models.entry import fit_model
 from statreg.models.spec import ModelSpec
 from statreg.solvers.categories import LATENTS, CumulativeLikelihood, thresholds_with_ends
 from statreg.solvers.least_squares import least_squares
-from statreg.solvers.within import columns_of
 from statreg.tables.table import Facts
 
 
@@ -63,9 +62,7 @@ class OrdinalSpec(ModelSpec):
             _require_order(prepared.response_node, factor)
         codes, cuts = factor.codes.astype(np.intp), len(factor.levels) - 1
         columns = least_squares(design, codes.astype(float), prepared.frame.weights)
-        slopes = columns.conditioner.apply(design).select(np.arange(1, columns.rank))
-        if slopes.mix is not None:
-            slopes = Design.from_columns(columns_of(slopes), design.rows)
+        slopes = columns.conditioner.apply(design).select(np.arange(1, columns.rank)).unmixed()
         weights, offset = row_weights(prepared.frame.weights, design.rows), prepared.offset
         likelihood = CumulativeLikelihood(
             slopes, codes, cuts + 1, weights, 0.0 if offset is None else offset, LATENTS[self.link]

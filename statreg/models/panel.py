@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, minus, plus, sum_of_squares, take
+from statreg.core.arrays import Array, minus, plus, rows_by_group, sum_of_squares, take
 from statreg.core.errors import FitError, FitWarning, OptionError, counted, listing, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, public
@@ -186,10 +186,10 @@ class PanelSpec(ModelSpec):
 
 def _fama_macbeth(prepared: Prepared, problem: Problem, periods: Array) -> tuple[Estimates, dict[str, float]]:
     """The mean of each period's own coefficients, and the covariance of that mean."""
-    order, names = np.argsort(periods, kind="stable"), prepared.encoder.names
+    names = prepared.encoder.names
     paths = np.array([
         least_squares(problem.design.take(rows), problem.response[rows], take(problem.weights, rows)).coefficients
-        for rows in np.split(order, np.cumsum(np.bincount(periods))[:-1])
+        for rows in rows_by_group(periods)
     ])  # fmt: skip
     never = np.isnan(paths).all(axis=0)
     if never.any():

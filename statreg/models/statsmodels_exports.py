@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from statreg.core.arrays import rows_by_group
 from statreg.core.errors import UnsupportedError
 from statreg.models.categorical import CategoricalFit
 from statreg.models.exports import design_frame, with_our_covariance
@@ -63,11 +64,11 @@ def mixed_results(fit: MixedFit) -> Any:
     outer, *inner = sorted(fit.random_terms, key=lambda term: (len(term.grouping.levels), -len(term.covariance)))
     scope = fit.encoder.scope(rows.frame)
     groups = outer.grouping.locate(scope, lenient=False)[0]
-    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    by_group = rows_by_group(groups)
     matrices = []
     for term in inner:
         codes, column = term.grouping.locate(scope, lenient=False)[0], term.encoder.encode(rows.frame).design.dense()
-        matrices.append([np.equal.outer(codes[own], np.unique(codes[own])) * column[own, :1] for own in members])
+        matrices.append([np.equal.outer(codes[own], np.unique(codes[own])) * column[own, :1] for own in by_group])
         if column.shape[1] > 1 or sum(matrix.shape[1] for matrix in matrices[-1]) > len(term.grouping.levels):
             raise UnsupportedError("statsmodels has no crossed random effects, nor correlated ones within a nesting.")
     names = [f"{term.grouping.label} {term.encoder.names[0]}" for term in inner]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, rows_by_group
 from statreg.plots.canvas import COLOURS
 from statreg.plots.lines import label_ticks
 from statreg.plots.points import shortened
@@ -75,5 +75,4 @@ def boxes(ax: Any, groups: Sequence[Array], labels: Sequence[str]) -> None:
 
 def split_by(values: Array, codes: Array, count: int) -> list[Array]:
     """The values of each code from 0 to `count`."""
-    ends = np.cumsum(np.bincount(codes, minlength=count))
-    return np.split(values[np.argsort(codes, kind="stable")], ends[:-1])
+    return [values[rows] for rows in rows_by_group(codes, count)]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, rows_by_group
 from statreg.core.foreign import foreign
 from statreg.core.options import optional_import
 from statreg.core.variance_ratio import variance_ratio
@@ -24,11 +24,6 @@ _NUDGE = 1e-12
 
 def _surprise() -> Any:
     return optional_import("surprise", "ratings", "A recommender")
-
-
-def runs(codes: Array, size: int) -> list[Array]:
-    """The positions of each code, in order."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=size))[:-1])
 
 
 def _lists(keys: Array, size: int, others: Array, values: Array) -> dict[int, list[tuple[int, float]]]:
@@ -110,7 +105,7 @@ class Neighbourhood:
         rows = np.flatnonzero(np.isin(other, other[target]) & (own != code))
         shared, result = np.bincount(own[rows], minlength=self.sizes[side]), np.zeros(self.sizes[side])
         members, places = np.unique(own[rows], return_inverse=True)
-        for block, positions in enumerate(runs(places // _BLOCK, 1)):
+        for block, positions in enumerate(rows_by_group(places // _BLOCK, 1)):
             chosen, taken = members[block * _BLOCK : (block + 1) * _BLOCK], np.append(target, rows[positions])
             local = np.append(np.zeros(len(target), dtype=np.intp), places[positions] % _BLOCK + 1)
             lists = _lists(other[taken], 0, local, self.ratings[taken])
@@ -119,7 +114,7 @@ class Neighbourhood:
 
     @cached_property
     def _rated(self) -> list[Array]:
-        return runs(self.codes[1 - self.side], self.sizes[1 - self.side])
+        return rows_by_group(self.codes[1 - self.side], self.sizes[1 - self.side])
 
     @cached_property
     def _residuals(self) -> Array:
@@ -134,7 +129,7 @@ class Neighbourhood:
         known = np.flatnonzero((codes >= 0).all(axis=0))
         own, other = codes[self.side], codes[1 - self.side]
         keys, places = np.unique(other[known], return_inverse=True)
-        for key, positions in zip(keys, runs(places, 1), strict=False) if counts.any() else ():
+        for key, positions in zip(keys, rows_by_group(places, 1), strict=False) if counts.any() else ():
             asked, rated = known[positions], self._rated[key]
             candidates = self.codes[self.side][rated]
             weights = np.maximum(self.matrix[own[asked, None], candidates], 0)

@@ -50,13 +50,7 @@ def slopes(
     fit = effects_fit(fit, "slopes()")
     predictors = Predictors(fit, "slopes()")
     rows = predictors.parts[0].rows("slopes()")
-    names = (
-        list(dict.fromkeys(predictors.listed(x, "x")))
-        if x is not None
-        else [name for name in predictors.modelled if name in predictors.current - predictors.absorbed]
-    )
-    if not names:
-        raise OptionError("This model has no predictors, so it has no slopes.")
+    names = _names(predictors, x)
     chosen, by_names = predictors.chosen(at), predictors.listed(by, "by")
     columns = (name if name in rows.data.columns else _by_column(predictors, name) for name in by_names)
     grouping = _Grouping.of(predictors, [name for name in dict.fromkeys(columns) if name not in chosen])
@@ -83,11 +77,6 @@ def slopes(
     labels, units = _labels(targets, settings, grouping)
     absorbed = bool(fit.absorbed) and not is_identity(link)
     total, response = len(quantities.units), response_name(fit, scale)
-    notes = [f"Averaged over the {fit.nobs:,} rows used{', within each group' if grouping.columns else ''}."]
-    if predictors.lagged:
-        notes.append("Lags and leads are held as observed, so these are effects within the period.")
-    if stepwise:
-        notes.append(f"The model moves in steps of {listing(sorted(stepwise))}: slopes span ±{WIDE_STEP} SD.")
     return Effects(
         kind="slopes",
         title=f"Average effects on {response}",
@@ -97,8 +86,24 @@ def slopes(
         quantities=replace(quantities, units=np.resize(units, total), unknown=np.full(total, absorbed)),
         level=proportion("level", level),
         continuous=tuple(name for name, axis in zip(labels.columns[2:], settings, strict=False) if axis.continuous),
-        notes=tuple(notes),
+        notes=_notes(fit.nobs, predictors, grouping, stepwise),
     ).announced()
+
+
+def _names(predictors: Predictors, x: str | Sequence[str] | None) -> list[str]:
+    usual = (name for name in predictors.modelled if name in predictors.current - predictors.absorbed)
+    if not (names := list(dict.fromkeys(usual if x is None else predictors.listed(x, "x")))):
+        raise OptionError("This model has no predictors, so it has no slopes.")
+    return names
+
+
+def _notes(rows: int, predictors: Predictors, grouping: "_Grouping", stepwise: set[str]) -> tuple[str, ...]:
+    notes = [f"Averaged over the {rows:,} rows used{', within each group' if grouping.columns else ''}."]
+    if predictors.lagged:
+        notes.append("Lags and leads are held as observed, so these are effects within the period.")
+    if stepwise:
+        notes.append(f"The model moves in steps of {listing(sorted(stepwise))}: slopes span ±{WIDE_STEP} SD.")
+    return tuple(notes)
 
 
 def _by_column(predictors: Predictors, name: str) -> str:
