@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from statreg.core.arrays import Array, take
+from statreg.core.arrays import Array, plus, take
 from statreg.solvers.crossprod import gram
 from statreg.solvers.families import Family
 from statreg.solvers.irls import NEGLIGIBLE_STEP, GlmRows, IrlsResult, Observations, WorkingRows, fitted_rows
@@ -87,7 +87,7 @@ def fit_past_pure_cells(rows: GlmRows, family: Family) -> IrlsResult:
     rest, pure = maximum_likelihood(rows.take(np.flatnonzero(sides == 0)), family), rows.take(np.flatnonzero(sides))
     gap = max(0.1 * NEGLIGIBLE_STEP / pure.count, 1e-15) * min(1.0, float(rows.response.mean()))
     wanted = family.link(np.where(pure.response == 0, gap, 1 - max(gap, 1e-15)))
-    reached = pure.design.times(rest.position) + (0 if pure.offset is None else pure.offset)
+    reached = plus(pure.design.times(rest.position), pure.offset)
     start = rest.position + ((wanted - reached) / sides[sides != 0]).max() * np.nan_to_num(along.coefficients)
     return maximum_likelihood(rows, rest.family, start=start, tolerance=NEGLIGIBLE_STEP)
 
