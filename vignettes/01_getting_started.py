@@ -2,7 +2,8 @@
 # # Getting started
 #
 # **On what kind of day is ozone high?** New York's ozone was measured through the summer of 1973, along with the
-# temperature (°F), the wind (mph) and the sunlight (langleys). We fit a model, read it, check it, mend it and report it.
+# temperature (°F), the wind (mph) and the sunlight (langleys). We fit a model, read it, check it, mend it and report
+# it.
 
 # %%
 import statreg as sr
@@ -12,8 +13,9 @@ columns = ["Temp", "Wind", "Solar.R", "Ozone"]
 sr.describe(air, columns=columns)
 
 # %% [markdown]
-# Any data frame would do, or the path of a file. Ozone, in parts per billion, is missing on 37 days and sunlight on 7. A
-# model would drop those days and say so. We drop them here, which is sound if a gap does not depend on the ozone itself.
+# Any data frame would do, or the path of a file. Ozone, in parts per billion, is missing on 37 days and sunlight on 7.
+# A model would drop those days and say so. We drop them here, which is sound if a gap does not depend on the ozone
+# itself.
 
 # %%
 air = air.dropna()
@@ -41,8 +43,8 @@ sr.check(linear)
 linear.plot()
 
 # %% [markdown]
-# The plots agree with the findings. The residuals bend, they have a long upper tail, and some days are predicted to have
-# negative ozone.
+# The plots agree with the findings. The residuals bend, they have a long upper tail, and some days are predicted to
+# have negative ozone.
 #
 # ## Mend
 #
@@ -96,6 +98,6 @@ print(sr.report(gamma, "ozone.html", title="Ozone in New York, summer 1973"))
 # %% [markdown]
 # ## Conclusion
 #
-# Ozone is high on hot, still, sunny days. It is 4.4% higher for each degree (limits 3.2% to 5.6%) and 6.4% lower for each
-# mile an hour of wind (3.5% to 9.1%). A hot, still day averages about 83 ppb, and a mild, breezy one about 19. These are
-# associations in 111 days of one summer.
+# Ozone is high on hot, still, sunny days. It is 4.4% higher for each degree (limits 3.2% to 5.6%) and 6.4% lower for
+# each mile an hour of wind (3.5% to 9.1%). A hot, still day averages about 83 ppb, and a mild, breezy one about 19.
+# These are associations in 111 days of one summer.

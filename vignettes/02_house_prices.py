@@ -2,20 +2,20 @@
 # # House prices
 #
 # **Which features set a house's price, and what does a model that people can read lose to one that they cannot?** The
-# data are sales in Ames, Iowa, from 2006 to 2010. We keep the ordinary ones, which leaves out foreclosures, sales within
-# a family and unfinished houses.
+# data are sales in Ames, Iowa, from 2006 to 2010. We keep the ordinary ones, which leaves out foreclosures, sales
+# within a family and unfinished houses.
 
 # %%
 import statreg as sr
 
 houses = sr.dataset("ames").query("Sale_Condition == 'Normal'")
-states = "Very_Poor Poor Fair Below_Average Average Above_Average Good Very_Good Excellent".split()
+states = ["Very_Poor", "Poor", "Fair", "Below_Average", "Average", "Above_Average", "Good", "Very_Good", "Excellent"]
 houses["Condition"] = houses["Overall_Cond"].map(states.index) + 1
 sr.plot_density("log(Sale_Price) ~ Central_Air", houses)
 
 # %% [markdown]
-# On the log scale prices are nearly symmetric, and a coefficient is about a proportional change. Houses with central air
-# sell for far more, but they are also newer and larger.
+# On the log scale prices are nearly symmetric, and a coefficient is about a proportional change. Houses with central
+# air sell for far more, but they are also newer and larger.
 #
 # ## Choose the terms
 #
@@ -37,8 +37,8 @@ selection
 # %% [markdown]
 # ## Honest t-tests
 #
-# Those p-values and limits allow for the search. To see why they must, shuffle the prices so that nothing predicts them,
-# search again, and test the chosen formula as if it had been planned.
+# Those p-values and limits allow for the search. To see why they must, shuffle the prices so that nothing predicts
+# them, search again, and test the chosen formula as if it had been planned.
 
 # %%
 naive = honest = 0
@@ -67,8 +67,8 @@ curve
 
 # %% [markdown]
 # The error is near its floor of 0.12 once a fifth of the houses train, so more rows would not help this model. What a
-# small hold-out costs is certainty: with 5% held out, the score swings from 0.108 to 0.134 by the luck of the split,
-# four times as widely as with half. Cross-validation, which scores every row, avoids the choice.
+# small hold-out costs is certainty: with 5% held out, the middle 80% of scores run from 0.108 to 0.134 by the luck of
+# the split, four times as widely as with half. Cross-validation, which scores every row, avoids the choice.
 #
 # ## Test the residuals
 
@@ -87,8 +87,8 @@ chosen.plot()
 
 # %% [markdown]
 # The file lists neighbours together, and neighbours share whatever the model leaves out. Errors clustered by
-# neighbourhood allow for that and for the unequal variance. We ask for them on the selection, so that they allow for the
-# search too.
+# neighbourhood allow for that and for the unequal variance. We ask for them on the selection, so that they allow for
+# the search too.
 
 # %%
 clustered = selection.fit.with_vcov(cluster="Neighborhood")
@@ -125,3 +125,12 @@ comparison.plot()
 
 # %% [markdown]
 # ## Conclusion
+#
+# Eleven features explain 90% of the variance in log price, and predict a sale to about 12%. Living area matters most:
+# 10% more goes with a price about 5.7% higher. A step up in condition, or one more garage space, adds about 6%. At a
+# given area, more bedrooms go with a lower price. These compare houses that are alike in the other terms, and are not
+# the returns on a renovation.
+#
+# Shrinkage gains nothing with so many rows for each term. The network and the Gaussian process cut the error from 0.12
+# to 0.11, in keeping with the curves that `check` found. Untuned, kernel ridge, SVR and the forest do no better than
+# the linear model. So the short model gives up about one point of error, and can be read.

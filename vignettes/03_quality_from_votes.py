@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Predicting quality from votes
 #
-# **How much of a film's standing can be told from its genre, its age and its audience, without reading one rating?** The
-# data are 100,004 ratings of 9,066 films by 671 users of MovieLens (Harper and Konstan, 2015).
+# **How much of a film's standing can be told from its genre, its age and its audience, without reading one rating?**
+# The data are 100,004 ratings of 9,066 films by 671 users of MovieLens (Harper and Konstan, 2015).
 
 # %%
 import matplotlib.pyplot as plt
@@ -11,7 +11,7 @@ import statreg as sr
 
 ratings = sr.dataset("movielens_ratings")
 ratings["activity"] = ratings.groupby("userId")["rating"].transform("size")
-ratings["rated"] = ratings["date"].dt.year + ratings["date"].dt.dayofyear / 366
+ratings["rated"] = ratings["date"].dt.year + ratings["date"].dt.day_of_year / 366
 audience = ratings.groupby("movieId").agg(
     stars=("rating", "mean"),
     votes=("rating", "size"),
@@ -92,10 +92,13 @@ forward.plot()
 sr.curve(quadratic, ["year", "rated"], at={"year": range(1930, 2001), "rated": [2001, 2015]}).plot()
 
 # %% [markdown]
+# Older films score higher, perhaps because only the good ones are still watched. A film of 2000 does better when it is
+# rated fifteen years on.
+#
 # ## Select, shrink or resist?
 #
-# PLS and the elastic net keep the terms and shrink them. Huber's regression gives less weight to films far from the fit.
-# Every choice, from the scaler to the penalty, is made again inside each fold.
+# PLS and the elastic net keep the terms and shrink them. Huber's regression gives less weight to films far from the
+# fit. Every choice, from the scaler to the penalty, is made again inside each fold.
 
 # %%
 fits = {
@@ -116,4 +119,18 @@ print(f"Held-out R² is {validation.r_squared:.2f}.")
 validation.plot()
 
 # %% [markdown]
+# The plain model gives each genre's difference in stars, among films that are alike in the other terms.
+
+# %%
+plain.plot("coefficients", terms=genres)
+
+# %% [markdown]
 # ## Conclusion
+#
+# About a third of the variance in quality can be predicted: the error falls from 0.316 stars to 0.257. Much-rated and
+# older films score higher, as do documentaries, animations and dramas; action and children's films score lower.
+# Interactions give a quarter of the gain. How they are fitted hardly matters with 9,066 films, and forward selection
+# loses little with 41 of the 110 terms.
+#
+# Part of this success is built in, since only a film with many votes can score far from the mean. The model also
+# overshoots for the most-rated films, and one prediction passes five stars.

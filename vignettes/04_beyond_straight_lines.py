@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Beyond straight lines
 #
-# **What is the normal temperature for each day of the year in New York?** We have the daily means (°F) at three airports
-# in 2013. A curve through them should follow the season and ignore the weather.
+# **What is the normal temperature for each day of the year in New York?** We have the daily means (°F) at three
+# airports in 2013. A curve through them should follow the season and ignore the weather.
 
 # %%
 import matplotlib.pyplot as plt
@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import statreg as sr
 
 days = sr.dataset("nyc_temperature")
-days["day"] = days["date"].dt.dayofyear
+days["day"] = days["date"].dt.day_of_year
 days["fortnight"] = (days["day"] - 1) // 14
 days.head(3)
 
@@ -84,7 +84,8 @@ for ax, title, groups in zip(axes, errors.columns, [None, "fortnight"], strict=T
     print(f"{title}: {tuning.best['k']} bases")
 
 # %% [markdown]
-# Shuffled folds ask for the most bases on offer, and blocks for four. The GAM's automatic smoothing is misled in the same way, because it takes the rows as independent. `check` notices.
+# Shuffled folds ask for the most bases on offer, and blocks for four. The GAM's automatic smoothing is misled in the
+# same way, because it takes the rows as independent. `check` notices.
 
 # %%
 sr.check(fits["GAM"])

@@ -2,8 +2,8 @@
 # # A wide, messy table
 #
 # **Can the yield of a drug's manufacture be predicted, and from which measurements?** There are 176 runs and 57
-# predictors: 12 describe the raw material, and 45 the process (Kuhn and Johnson, 2013). With three rows for each column,
-# the danger is to fit noise.
+# predictors: 12 describe the raw material, and 45 the process (Kuhn and Johnson, 2013). With three rows for each
+# column, the danger is to fit noise.
 
 # %%
 import statreg as sr
@@ -26,7 +26,8 @@ pairs = sr.correlate(runs)
 pairs.query("flag == 'near-duplicate'").round(2)
 
 # %% [markdown]
-# The raw material's measurements rise together, and three pairs are near copies. A model can hardly tell such columns apart.
+# The raw material's measurements rise together, and three pairs are near copies. A model can hardly tell such columns
+# apart.
 #
 # ## Pearson against Spearman
 #
@@ -40,9 +41,9 @@ pairs.nlargest(5, "gap").round(2)
 sr.plot_pairs(runs, ["man_proc_25", "man_proc_26", "man_proc_31"])
 
 # %% [markdown]
-# One run reads zero where all the others read far above it, which turns weak and even negative relations into correlations near 1.
-# That looks like a blank typed as zero. We treat a zero as missing in any column that has just one, and whose other
-# values lie over ten standard deviations above it.
+# One run reads zero where all the others read far above it, which turns weak and even negative relations into
+# correlations near 1. That looks like a blank typed as zero. We treat a zero as missing in any column that has just
+# one, and whose other values lie over ten standard deviations above it.
 
 # %%
 nonzero = runs.mask(runs == 0)
@@ -97,8 +98,8 @@ nested.plot()
 # %% [markdown]
 # ## Save it, and predict to a file
 #
-# To rehearse real use, we fit on four fifths of the batches and write the rest to a file without their yields. The saved
-# model holds its coefficients and medians, and no rows.
+# To rehearse real use, we fit on four fifths of the batches and write the rest to a file without their yields. The
+# saved model holds its coefficients and medians, and no rows.
 
 # %%
 past, new = sr.split(runs, 0.2, groups="batch")

@@ -15,7 +15,9 @@ NAMES = sorted({path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} -
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.acceptance", description=__doc__)
-    parser.add_argument("folder", type=Path, metavar="DATA_FOLDER", help="holds the files that docs/acceptance.md lists")
+    parser.add_argument(
+        "folder", type=Path, metavar="DATA_FOLDER", help="holds the files that docs/acceptance.md lists"
+    )
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
     options = parser.parse_args(arguments)
     if not options.folder.is_dir():

@@ -25,5 +25,7 @@ def run(folder):
 
     plain = sr.lm(selection.formula, houses)
     yield noted("R² of log price on the fitted rows", plain.glance()["r_squared"])
-    errors = [fit.tidy().set_index("term").at["lat", "std_error"] for fit in (plain, plain.with_vcov(cluster="zipcode"))]
+    errors = [
+        fit.tidy().set_index("term").at["lat", "std_error"] for fit in (plain, plain.with_vcov(cluster="zipcode"))
+    ]
     yield within("Error of `lat`, clustered over classical", errors[1] / errors[0], 7, 13)

@@ -46,7 +46,9 @@ def test_is_a_titled_notebook_on_the_public_interface(path):
 @pytest.mark.parametrize("path", DATA, ids=lambda path: path.name)
 def test_each_data_set_loads_cleanly_and_is_credited(path):
     rows = len(sr.dataset(path.name.partition(".")[0]))
-    assert re.search(rf"(?m)^\| `{path.name}` \| {rows:,}( \| [^|]+){{3}} \|$", (ROOT / "data/README.md").read_text("utf-8"))
+    assert re.search(
+        rf"(?m)^\| `{path.name}` \| {rows:,}( \| [^|]+){{3}} \|$", (ROOT / "data/README.md").read_text("utf-8")
+    )
 
 
 def test_the_data_stays_small():
