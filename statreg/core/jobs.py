@@ -54,12 +54,12 @@ def _apply(item: T, job: Callable[[T], U]) -> U:
 
 
 def _on_cluster(client: Any, job: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-    import cloudpickle
     import dask
+    from distributed.protocol import pickle
 
     # The job holds the data, so it travels to each worker once. Unlike scattered data, it outlives a lost worker.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-        shared = client.submit(cloudpickle.loads, cloudpickle.dumps(job), pure=False)
+        shared = client.submit(pickle.loads, pickle.dumps(job), pure=False)
     futures = [client.submit(partial(_apply, item), shared, pure=False) for item in items]
     try:
         for future in futures:

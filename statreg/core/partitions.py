@@ -133,9 +133,14 @@ def _run(task: Callable[[pd.DataFrame], Any], known: list[str], part: pd.DataFra
         try:
             return _Outcome(task(part), held)
         except StatregError as error:
-            if isinstance(error, DataError) and _ROW_COUNT.search(str(error)):
-                return _Outcome(None, [], DataError(f"{error} (Rows are counted in one partition.)"))
-            return _Outcome(None, [], error)
+            return _Outcome(None, [], counted_in("one partition", error))
+
+
+def counted_in(where: str, error: StatregError) -> StatregError:
+    """The error, saying so if it gives a count of rows that is not the whole data's."""
+    if isinstance(error, DataError) and _ROW_COUNT.search(str(error)):
+        return DataError(f"{error} (Rows are counted in {where}.)")
+    return error
 
 
 def _merge(combine: Callable[[Any, Any], Any], *outcomes: _Outcome) -> _Outcome:

@@ -8,7 +8,7 @@ import pandas as pd
 from statreg.core.arrays import Array, product
 from statreg.core.errors import DataError, DataWarning, FormulaError, counted, listing, warn
 from statreg.core.numbers import format_number
-from statreg.core.partitions import in_partition, is_partitioned
+from statreg.core.partitions import counted_in, in_partition, is_partitioned
 from statreg.core.protocols import Fit
 from statreg.core.training import Training
 from statreg.formula.coding import refuse_numbers_as_text
@@ -57,7 +57,10 @@ def prepare_with_response(
     column = prepared.frame.values[node.text]
     if family.outcome == "binary" and isinstance(column, Matrix) and not column.values.any(axis=1).all():
         prepared = _without_untried(spec, ungroup(node)).prepare(data, like, **options)  # type: ignore[arg-type]
-    return prepared, code_response(prepared, family, None if like is None else like.response_levels)
+    try:
+        return prepared, code_response(prepared, family, None if like is None else like.response_levels)
+    except DataError as error:
+        raise (error if prepared.parts is None else counted_in("a sample", error)) from None
 
 
 def _without_untried(spec: ModelSpec, counts: Node) -> ModelSpec:

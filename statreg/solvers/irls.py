@@ -1,7 +1,6 @@
 """Iteratively reweighted least squares, for any way of solving a step and wherever the rows are held."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,10 +12,10 @@ from statreg.core.arrays import Array, sum_of_squares, take
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.core.parallel import in_threads, spans
-from statreg.core.partitions import Parts, parts_of
+from statreg.core.partitions import Parts, add_each, parts_of
 from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.families import Family
-from statreg.solvers.least_squares import Problem, Rows, solve
+from statreg.solvers.least_squares import Problem, Rows, cross_products, rough_shift, solve
 
 T = TypeVar("T")
 
@@ -82,7 +81,7 @@ class Step:
 
         `working.sample` is the whole `Problem` when the rows are in memory. Its response is less the offset.
         """
-        solution = solve(working)
+        solution = solve(working, working.ahead.pop() if isinstance(working, Iterate) and working.ahead else None)
         return np.where(np.isnan(solution.coefficients), 0.0, solution.coefficients), solution
 
     def predictor(self, design: Design, position: Array) -> Array:
@@ -139,6 +138,11 @@ class Iterate:
         return self.rows.count
 
     @cached_property
+    def ahead(self) -> list[tuple[Array, Array]]:
+        """On partitions, the cross-products that `progress` made in passing, which spare the next step a read."""
+        return []
+
+    @cached_property
     def held(self) -> WorkingRows:
         """The rows that are in memory, linearised once."""
         return _linearise_at(self.family, self.step, self.position, self.rows.sample)
@@ -156,8 +160,10 @@ class Iterate:
         """The deviance here, and the weighted sum of squares by which the predictor has moved."""
         if isinstance(self.rows, Observations):
             return self.held.deviance, sum_of_squares(self.held.predictor - before.held.predictor, self.held.weights)
-        task = partial(_progress, self.family, self.step, self.position, before.position)
-        deviance, movement = self.rows.reduce(task, operator.add)
+        shift = rough_shift(self.sample)
+        task = partial(_progress, self.family, self.step, self.position, before.position, shift)
+        deviance, movement, products = self.rows.reduce(task, add_each)
+        self.ahead.append((shift, products))
         return deviance, movement
 
 
@@ -181,10 +187,12 @@ def _on_working(task: Callable[[Problem], T], family: Family, step: Step, positi
     return task(_problem(part, _linearise_at(family, step, position, part)))
 
 
-def _progress(family: Family, step: Step, position: Any, before: Any, part: Observations) -> Array:
+def _progress(
+    family: Family, step: Step, position: Any, before: Any, shift: Array, part: Observations
+) -> tuple[Any, ...]:
     working = _linearise_at(family, step, position, part)
     moved = working.predictor - _predictor_at(family, step, before, part)
-    return np.array([working.deviance, sum_of_squares(moved, working.weights)])
+    return working.deviance, sum_of_squares(moved, working.weights), cross_products(shift, _problem(part, working))
 
 
 @dataclass(frozen=True, eq=False)

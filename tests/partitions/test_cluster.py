@@ -76,7 +76,7 @@ def test_models_and_errors_cross_processes(client, folder):
     [
         lambda jobs: sr.cv(sr.glm("count ~ ns(x, 2)", TABLE, family="poisson"), folds=3, n_jobs=jobs).predictions,
         lambda jobs: sr.tune(
-            sr.lm("y ~ poly(z, k)", TABLE, context={"k": 1}), {"k": [1, 3]}, folds=3, n_jobs=jobs
+            sr.lm("y ~ poly(z, d)", TABLE, context={"d": 1}), {"d": [1, 3]}, folds=3, n_jobs=jobs
         ).tidy(),
         lambda jobs: sr.mice(TABLE[["y", "x", "gappy"]], m=2, iterations=2, n_jobs=jobs).completed[1],
         lambda jobs: sr.lm("y ~ x + h", TABLE).confint("bootstrap", draws=200, n_jobs=jobs),

@@ -171,6 +171,7 @@ def test_tools_that_need_no_rows(tmp_path):
         (lambda: sr.lm("y ~ x", FRAME, subset="z > 9"), "No rows are left"),
         (lambda: sr.lm("y ~ x", partitioned(TABLE[:0])), "no rows"),
         (lambda: sr.lm("y ~ log(count)", FRAME), "infinite.*one partition"),
+        (lambda: sr.glm("y ~ x", FRAME, family="poisson"), "negative.*counted in a sample"),
         (lambda: sr.lm("y ~ x", FRAME, vcov="HAC"), "in memory"),
         (lambda: sr.lm("y ~ x | firm", FRAME), "in memory"),
         (lambda: sr.glm("event ~ x", FRAME, family="binomial", method="firth"), "in memory"),
