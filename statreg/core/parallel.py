@@ -21,6 +21,7 @@ SPAN_ROWS = 65_536
 WIDE = 500
 
 _in_worker: contextvars.ContextVar[bool] = contextvars.ContextVar("in_worker", default=False)
+_abandoned: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)
 _call_limit: contextvars.ContextVar[ExitStack | None] = contextvars.ContextVar("call_limit", default=None)
 
 
@@ -113,15 +114,25 @@ def one_thread() -> Iterator[None]:
         _in_worker.reset(token)
 
 
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread, so a long task must look whether its result is still awaited."""
+    if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
+        raise KeyboardInterrupt
+
+
 def in_threads(task: Callable[[T], U], items: Sequence[T], workers: int | None = None) -> Iterator[U]:
     """Yield `task(item)` in order, with few results held at once. Inside a task, further calls run serially."""
+    stop_if_abandoned()
     workers = 1 if len(items) < 2 or _in_worker.get() else min(workers or cores(), len(items))
     if workers == 1:
         yield from map(task, items)
         return
 
+    abandoned = threading.Event()
+
     def run(item: T) -> U:
         _in_worker.set(True)
+        _abandoned.set(abandoned)
         return task(item)
 
     pending: deque[Future[U]] = deque()
@@ -135,6 +146,7 @@ def in_threads(task: Callable[[T], U], items: Sequence[T], workers: int | None =
             while pending:
                 yield pending.popleft().result()
         finally:
+            abandoned.set()
             pool.shutdown(cancel_futures=True)
 
 

@@ -64,6 +64,8 @@ def condition_number(fit: Any, *, center: bool = False) -> float:
     covariance = _design_covariance(fit)
     if len(covariance.inner) < len(estimates.names):
         return np.inf
+    if not (covariance.inner.diagonal() > 0).all():
+        raise UnsupportedError("This fit's standard errors are zero or unknown. Use sr.condition_number on sr.lm's.")
     # Working with a square root of the covariance keeps half the digits that its inverse would lose.
     root = covariance.conditioner.restore(np.linalg.cholesky(covariance.inner))
     if center:

@@ -22,6 +22,7 @@ from statreg.formula.values import (
     is_logical,
     label,
     logical,
+    one_number,
 )
 
 MAX_SEQUENCE = 1_000_000
@@ -139,7 +140,7 @@ def _membership(value: Value, members: tuple[Any, ...]) -> Value:
 def _colon(left: Value, right: Value) -> Value:
     if is_column(left) and is_column(right) and all(_is_text(side) or is_logical(side) for side in (left, right)):
         return crossed([left, right])
-    first, last = float(as_numbers(constants(left)).item()), float(as_numbers(constants(right)).item())
+    first, last = one_number("the start", left), one_number("the end", right)
     if not abs(last - first) < MAX_SEQUENCE:
         raise FormulaError(f"a sequence may have at most {MAX_SEQUENCE:,} values.")
     steps = np.arange(int(abs(last - first) + 1e-10) + 1)

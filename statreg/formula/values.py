@@ -146,6 +146,13 @@ def constants(value: Value) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
+def one_number(name: str, value: Value) -> float:
+    items = () if is_column(value) else constants(value)
+    if len(items) != 1 or not isinstance(items[0], int | float):
+        raise FormulaError(f"{name} must be one number.")
+    return float(items[0])
+
+
 def is_number(text: str) -> bool:
     try:
         return bool(np.isfinite(float(text)))
@@ -158,6 +165,8 @@ def elementwise(function: Callable[..., Any], *operands: Value) -> Value:
     columns = any(map(is_column, operands))
     if columns and any(isinstance(operand, tuple) and len(operand) != 1 for operand in operands):
         raise FormulaError("a column cannot be combined with c(...). To test membership, use %in%.")
+    if len({len(operand) for operand in operands if isinstance(operand, tuple)} - {1}) > 1:
+        raise FormulaError("the vectors differ in length.")
     arrays = [as_numbers(operand) for operand in operands]
     matrix = next((operand for operand in operands if isinstance(operand, Matrix)), None)
     if matrix is not None:

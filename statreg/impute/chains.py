@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from statreg.core.arrays import Array
+from statreg.core.parallel import stop_if_abandoned
 from statreg.impute.compatible import CompatibleStep, learn_compatible
 from statreg.impute.methods import Learner, Sampler, Step
 from statreg.impute.plan import Plan
@@ -33,6 +34,7 @@ def run_chain(plan: Plan, iterations: int, seed: np.random.SeedSequence) -> Chai
     settled = len(plan.steps) == 1 and plan.outcome is None
     for iteration in range(iterations - 1 if settled else 0, iterations):
         for i, (step, (known, gaps)) in enumerate(zip(plan.steps, splits, strict=True)):
+            stop_if_abandoned()
             if len(gaps):
                 values = _learn(plan, learner, step, known, gaps)(state, gaps)
                 _place(plan, state, step, gaps, values)

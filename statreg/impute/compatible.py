@@ -181,7 +181,7 @@ def learn_compatible(learner: Learner, outcome: Outcome, step: CompatibleStep) -
     """Every model here is fitted to all rows as they now stand, since missingness may depend on the response."""
     variable, rng, own = step.variable, learner.rng, learner.state
     drawn = outcome.draw(own, rng)
-    weighers: list[Weigher] = [] if step.auxiliary is None else [_auxiliary_weigher(learner, step)]
+    weighers: list[Weigher] = [] if step.auxiliary is None else [_auxiliary_weigher(learner, outcome, step)]
     proposers: list[Proposer]
     if variable.name in outcome.response:
         if len(outcome.response) > 1:
@@ -267,7 +267,7 @@ def _smoothed_log_density(residuals: Array, rng: np.random.Generator) -> Callabl
     return log_density
 
 
-def _auxiliary_weigher(learner: Learner, step: CompatibleStep) -> Weigher:
+def _auxiliary_weigher(learner: Learner, outcome: Outcome, step: CompatibleStep) -> Weigher:
     """The likelihood of the columns outside the model, as p(x | all columns) / p(x | the model's columns).
 
     The denominator is the drawn numerator's projection, so that the noise of their shared coefficients cancels.
@@ -275,7 +275,9 @@ def _auxiliary_weigher(learner: Learner, step: CompatibleStep) -> Weigher:
     assert step.within is not None and step.auxiliary is not None
     variable, own, within = step.variable, learner.state, step.within
     columns = np.concatenate([within, step.auxiliary])
-    if step.method in CATEGORICAL:
+    # A numeric response is drawn from the model, and so may take values that no row has.
+    open_ended = variable.name in outcome.response and not variable.levels and outcome.family.outcome != "binary"
+    if step.method in CATEGORICAL and not open_ended:
         key, classes = f"{variable.name}\0all", len(variable.distinct)
         shares = indicators(class_codes(variable, own.values[variable.name]), classes)
         learner.posteriors[key] = posterior = fit_multinomial(own.predictors[columns], shares, learner.start(key))

@@ -11,6 +11,7 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.core.errors import DataError, OptionError, counted, listing, recording
 from statreg.core.jobs import run_jobs, seeds
+from statreg.core.memory import require_memory
 from statreg.core.options import one_of, public
 from statreg.core.parallel import single_threaded_blas
 from statreg.core.protocols import Fit
@@ -43,6 +44,9 @@ def impute(frame: pd.DataFrame, imputer: Imputer, n_jobs: Any = None) -> "Impute
     with single_threaded_blas():
         data, rules = with_added_columns(frame, imputer, Memory())
         plan = make_plan(data, imputer, rules)
+        gaps = sum(len(variable.missing) for variable in plan.layout.variables.values())
+        kept = imputer.m * (gaps + 2 * imputer.iterations * len(plan.steps))
+        require_memory(2 * kept, f"{imputer.m:,} imputations of {gaps:,} gaps", "Lower m or iterations.")
         if n_jobs is None:
             n_jobs = -1 if plan.rows * plan.layout.width >= THREADED_CELLS else 1
         task = partial(run_chain, plan, imputer.iterations)

@@ -194,7 +194,7 @@ def _usable_variables(
                 reason = "of a type that no model takes"
             else:
                 reason = variable.reason_to_set_aside()
-                usable = reason == "constant" or (reason == "an identifier" and not variable.levels)
+                usable = (reason == "constant" and not gappy) or (reason == "an identifier" and not variable.levels)
                 if reason is None or (name in needed and usable):
                     variables[name] = variable
                     continue

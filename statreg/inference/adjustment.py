@@ -26,7 +26,7 @@ def p_adjust(p_values: Any, method: str = "holm") -> Any:
         return table.assign(p_adjusted=p_adjust(table["p_value"], method))
     try:
         values = np.asarray(table.to_numpy(float, na_value=np.nan) if isinstance(table, pd.Series) else table, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise DataError("p_adjust() needs numbers between 0 and 1, a table of them, or a fit.") from None
     if ((values < 0) | (values > 1)).any():
         raise DataError("p_adjust() needs numbers between 0 and 1, and some are outside that range.")

@@ -336,7 +336,7 @@ class LearnerFit(ModelFit):
         It is measured on rows that the model has not seen: `new`, or by default the held-out rows of `folds`.
         """
         frame = None if new is None else self.new_frame(new)
-        return permutation_importance(self, frame, metric, folds, whole_number("repeats", repeats), n_jobs)
+        return permutation_importance(self, frame, metric, folds, whole_number("repeats", repeats, 1, 10_000), n_jobs)
 
     def term_importance(self) -> dict[str, float]:
         table = self.importance(folds=min(3, self.nobs), repeats=2)

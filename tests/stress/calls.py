@@ -5,13 +5,16 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import statreg as sr
+from statreg.diagnostics import figures
 from tests.contract.kinds import KINDS
 from tests.contract.table import contract_table
 from tests.stress.formulas import SMOOTHS, TERMS, right_side
 from tests.stress.frames import clean_frame, random_frame
 
+TREE = DecisionTreeRegressor(max_depth=3)
 INDEX = ("unit", "time")
 ROBUST = {"vcov": ["HC1", "HC3"], "cluster": ["unit", "unit + time"]}
 # A model, its formula with {} for random terms, its fixed options, and options to draw from.
@@ -28,7 +31,7 @@ MODELS = [
     ("glm", "event ~ {} | unit", {"family": "binomial"}, {}),
     ("gam", "y ~ {}", {}, {"method": ["GCV"], "select": [True]}),
     ("gam", "event ~ {}", {"family": "binomial"}, {"family": ["poisson"]}),
-    ("loess", "y ~ x", {}, {"robust": [True], "span": [0.1, 2], "degree": [0, 1]}),
+    ("loess", "y ~ x", {}, {"robust": [True], "span": [0.1, 1], "degree": [0, 1]}),
     ("loess", "y ~ x + z", {}, {"robust": [True], "degree": [1]}),
     ("ridge", "y ~ {}", {"folds": 3, "steps": 8}, {"penalty": [0, 0.1]}),
     ("lasso", "y ~ {}", {"folds": 3, "steps": 8}, {"penalty": [0, 0.1], "path": ["lars"]}),
@@ -43,9 +46,10 @@ MODELS = [
     ("lmer", "y ~ {} + (x | unit) + (1 | time)", {}, {}),
     ("panel", "y ~ {}", {"index": INDEX}, {"model": ["random", "between", "fd", "fama_macbeth"], "vcov": ["DK"]}),
     ("iv", "y ~ x + {0} | instrument + {0}", {}, {"method": ["gmm", "liml"], **ROBUST}),
-    ("learner", "y ~ {}", {"estimator": "tree"}, {"estimator": ["knn", "svm"]}),
-    ("learner", "grade ~ {}", {"estimator": "tree"}, {}),
+    ("learner", "y ~ {}", {"estimator": TREE}, {"estimator": ["svr", "kernel_ridge", "gaussian_process"]}),
+    ("learner", "grade ~ {}", {"estimator": "svm"}, {"estimator": [DecisionTreeClassifier()]}),
 ]
+PLOTS = sorted(figures._KINDS)
 ODD_VALUES = [
     *(None, True, False, 0, 1, 2, -1, 0.5, 1.5, 10**12, 10**400, 1e300, np.nan, np.inf, 1j, np.int64(2), b"x", object),
     *("", "x", "g", "absent", "x +", "~ g", [], [1, 2], ["x"], ["x", "g"], [None], [[1], [1, 2]], (0.5,), {"x"}),
@@ -54,13 +58,22 @@ ODD_VALUES = [
 ]
 
 
-def fit_tools(fit, frame, new, folder):
+def methods(value):
+    """The names of its public calls."""
+    return [name for name in dir(type(value)) if name[0] != "_" and is_public(getattr(type(value), name))]
+
+
+def is_public(member):
+    return inspect.isfunction(member) and hasattr(member, "__wrapped__") and member.__module__.startswith("statreg")
+
+
+def fit_tools(rng, fit, frame, new, folder):
     """Each tool's function and sound arguments. Those that are slow come once, and the others thrice."""
     plain = "vif condition_number normality white breusch_pagan durbin_watson breusch_godfrey reset influence dfbetas"
     plain += " outlier_test overdispersion anova check mutual_information table"
-    members = "summary tidy glance augment residuals confint predict smooths diagnostics"
     quick = [(getattr(sr, name), [fit], {}) for name in plain.split()]
-    quick += [(getattr(fit, name), [], {}) for name in members.split() if hasattr(fit, name)]
+    members = {name: (getattr(fit, name), [], {}) for name in methods(fit)}
+    quick += [tool for name, tool in members.items() if not name.startswith(("plot", "to_", "importance"))]
     quick += [
         (repr, [fit], {}),
         (sr.anova, [fit], {"type": 2}),
@@ -93,14 +106,14 @@ def fit_tools(fit, frame, new, folder):
         (sr.step, [fit], {"splits": 2}),
         (sr.rfe, [fit], {"folds": 2, "splits": 2}),
         (sr.best_subset, [fit], {"splits": 2}),
-        (fit.plot, [], {}),
+        *(tool for tool in members.values() if tool not in quick),
+        *((fit.plot, [kind], {}) for kind in rng.sample(PLOTS, 2)),
     ]
     if hasattr(fit, "with_vcov"):
         quick += [(fit.with_vcov, ["HC3"], {}), (fit.with_vcov, [], {"cluster": "g"})]
         quick += [(fit.with_vcov, ["HAC"], {"lags": 2})]
     if hasattr(fit, "confint"):
         slow += [(fit.confint, [], {"method": "profile"}), (fit.confint, [], {"method": "bootstrap", "draws": 20})]
-    slow += [(getattr(fit, name), [], {}) for name in ("to_statsmodels", "to_linearmodels") if hasattr(fit, name)]
     return quick * 3 + slow
 
 
@@ -122,6 +135,11 @@ def data_tools(frame):
         (sr.mice, [frame], {"m": 2, "iterations": 2}),
         (sr.mice, [frame], {"m": 2, "iterations": 2, "model": "y ~ x * g"}),
         (imputed_fit, [frame], {}),
+        (sr.mice, [frame], {"m": 2, "iterations": 2, "model": "count ~ x + z", "family": "poisson"}),
+        (sr.mice, [frame], {"m": 2, "iterations": 2, "model": "event ~ x * g", "family": "binomial"}),
+        (sr.ratings.recommender, [frame, "unit", "time", "y"], {"k": 2, "folds": 2}),
+        (sr.ratings.bayesian_average, [frame["y"], frame["count"]], {}),
+        (sr.ratings.wilson_interval, [frame["event"], frame["count"]], {}),
     ]
 
 
@@ -166,8 +184,8 @@ def run_tool(rng, judge, label, tool, spoilt, follow=True):
     result = judge(label, function, *arguments, **options)
     if type(result).__module__.startswith("statreg"):
         judge(f"{label} -> repr", repr, result)
-        names = [name for name in ("_repr_html_", "tidy", "pairs", "to_latex", "to_markdown") if hasattr(result, name)]
-        names += ["plot"] * (hasattr(result, "plot") and rng.random() < 0.1)
+        names = [name for name in methods(result) if not name.startswith(("plot", "imp")) or rng.random() < 0.2]
+        names += ["_repr_html_"] * hasattr(result, "_repr_html_")
         if names and follow:
             run_tool(rng, judge, label, (getattr(result, rng.choice(names)), [], {}), rng.random() < 0.3, False)
     return result
@@ -187,7 +205,7 @@ def model_case(rng, judge, folder):
     label = f"{name}({formula!r}, {options}) on {notes}"
     fit = judge(label, getattr(sr, name), formula, frame, **options)
     if fit is not None:
-        for tool in rng.sample(fit_tools(fit, frame, new, folder), 8):
+        for tool in rng.sample(fit_tools(rng, fit, frame, new, folder), 8):
             run_tool(rng, judge, label + (f" (new: {odd})" if any(a is new for a in tool[1]) else ""), tool, False)
         if rng.random() < 0.01:
             judge(f"{label} -> report", sr.report, fit, folder / "report.html")
@@ -216,5 +234,5 @@ def option_case(rng, judge, folder):
     else:
         kind = rng.choice(list(KINDS))
         if (fit := judge(kind, contract_fit, kind)) is not None:
-            tools = fit_tools(fit, frame, frame, folder)
+            tools = fit_tools(rng, fit, frame, frame, folder)
             run_tool(rng, judge, kind, rng.choice([tool for tool in tools if tool[2].get("folds") != "loo"]), True)

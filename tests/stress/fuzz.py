@@ -1,42 +1,23 @@
 """Fuzz statreg under caps on time and memory: python -m tests.stress.fuzz [TARGET ...] [--seconds 180] [--seed 0]
 
-Each case is drawn from its seed alone, so `--seed N --cases 1` repeats one. Cases run in a child process, so that a
-crash or a hang in compiled code is reported like any other fault. For Unix only.
+`--seed N --cases 1` repeats one case. Cases run in a child process, so that a
+crash or a hang in compiled code is reported like any other fault. For Linux only.
 """
 
 import argparse
 import contextlib
 import multiprocessing
 import os
-import random
 import resource
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-from tests.stress.calls import model_case, option_case, table_case
-from tests.stress.files import load_case, read_case
-from tests.stress.formulas import formula_case
 from tests.stress.outcomes import Judge
+from tests.stress.targets import TARGETS, run_case
 
-TARGETS = {
-    "formulas": formula_case,
-    "models": model_case,
-    "tables": table_case,
-    "options": option_case,
-    "read": read_case,
-    "load": load_case,
-}
 MEMORY_CAP = 6 * 2**30
 CASE_SECONDS = 20
-
-
-def run_case(target, seed, folder, judge=None):
-    judge = judge or Judge()
-    with contextlib.chdir(folder):
-        TARGETS[target](random.Random(seed), judge, Path(folder))
-    return judge
 
 
 class _Announcing(Judge):

@@ -12,7 +12,7 @@ from statreg.formula.parser import parse
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite, Scope
 from statreg.formula.syntax import Call, Node, split
-from statreg.formula.values import Factor, Matrix, Value, as_numbers, constants, label
+from statreg.formula.values import Factor, Matrix, Value, as_numbers, constants, label, one_number
 
 RARE_BELOW = 10
 
@@ -71,7 +71,7 @@ def target_mean(site: CallSite, x: Node, smooth: Value = None, folds: Value = 10
     """
     scope = site.scope
     groups = crossed([scope.factor(node) for node in split(x, ":")], "\0")
-    if smooth is not None and not constants(smooth)[0] >= 0:
+    if smooth is not None and not (smooth := one_number("smooth", smooth)) >= 0:
         raise FormulaError("smooth is a number of rows, and cannot be negative.")
     if not scope.fitting:
         levels, means, names = scope.memory.state[site.node.text]

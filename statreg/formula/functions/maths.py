@@ -12,7 +12,17 @@ from statreg.core.options import whole_number
 from statreg.formula.operators import MAX_SEQUENCE
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
-from statreg.formula.values import Dates, Matrix, Value, as_numbers, constants, elementwise, is_column, label
+from statreg.formula.values import (
+    Dates,
+    Matrix,
+    Value,
+    as_numbers,
+    constants,
+    elementwise,
+    is_column,
+    label,
+    one_number,
+)
 
 _SAME_NAME = "abs sign sqrt exp expm1 log2 log10 log1p floor trunc sin cos tan sinh cosh tanh"
 _ONE_ARGUMENT: dict[str, Callable[..., Any]] = {
@@ -104,10 +114,10 @@ def combine(*values: Value) -> Value:
 
 @function("seq")
 def sequence(from_: float, to: float, by: float | None = None, length_out: int | None = None) -> Value:
-    start, stop = (float(as_numbers(constants(end)).item()) for end in (from_, to))
+    start, stop = one_number("from", from_), one_number("to", to)
     if length_out is not None:
         return tuple(np.linspace(start, stop, whole_number("length.out", length_out, 1, MAX_SEQUENCE)).tolist())
-    step = np.copysign(1.0, stop - start) if by is None else float(as_numbers(constants(by)).item())
+    step = np.copysign(1.0, stop - start) if by is None else one_number("by", by)
     if not 0 <= (stop - start) / step < MAX_SEQUENCE:
         raise FormulaError(f"'by' must lead from the start to the end in at most {MAX_SEQUENCE:,} steps.")
     return tuple((start + step * np.arange(int((stop - start) / step + 1e-10) + 1)).tolist())
@@ -121,7 +131,7 @@ def cbind(site: CallSite, *values: Value, **named: Value) -> Matrix:
     unnamed = iter(values)
     for keyword, node in zip(site.node.keywords, site.node.children, strict=True):
         value, name = (next(unnamed), node.label) if keyword is None else (named[keyword], keyword)
-        numbers = as_numbers(value)
+        numbers = as_numbers(value if is_column(value) else one_number(f"'{name}', if not a column,", value))
         columns += list(numbers.T) if isinstance(value, Matrix) else [np.broadcast_to(numbers, site.scope.rows)]
         suffixes += [f"{name}[{suffix}]" for suffix in value.suffixes] if isinstance(value, Matrix) else [name]
     return Matrix(np.array(columns).T, tuple(suffixes))

@@ -11,7 +11,7 @@ from statreg.formula.functions.summaries import observed, scale
 from statreg.formula.learning import extremes, quantiles
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
-from statreg.formula.values import Value, constants, number_column
+from statreg.formula.values import Value, as_numbers, constants, number_column, one_number
 
 MAX_QUANTILES = 1000
 MAX_POWER = 5
@@ -72,7 +72,7 @@ def quantile_scale(site: CallSite, x: Value, to: str = "uniform") -> Array:
 @function("winsorize", "winsorise")
 def winsorize(site: CallSite, x: Value, probs: Value = 0.05) -> Array:
     """Clip at the training rows' quantiles: a share for each tail, or the two probabilities."""
-    given = constants(probs)
+    given = as_numbers(constants(probs)).tolist()
     limits = (given[0], 1 - given[0]) if len(given) == 1 else given
     if len(limits) != 2 or not 0 <= limits[0] < limits[1] <= 1:
         raise FormulaError("probs must be a share below 0.5 for each tail, or two limits such as c(0.01, 0.99).")
@@ -123,10 +123,10 @@ def _power_scaled(site: CallSite, logs: Array, power: float | None, drop: int) -
             jacobian = log_slope(seen, power).mean() - log_slope(middle, power)
             return float(np.log(transformed(seen, power, middle).var()) / 2 - jacobian)
 
-        best = power
+        best = None if power is None else one_number("lambda", power)
         if best is None:
             best = minimize_scalar(misfit, bounds=(-MAX_POWER, MAX_POWER), options={"xatol": 1e-8}).x
-        values = transformed(seen, float(constants(best)[0]), middle)
+        values = transformed(seen, best, middle)
         spread = float(values.std(ddof=1)) if len(values) > 1 else 0.0
         return {"power": float(best), "middle": middle, "mean": float(values.mean()), "sd": spread}
 

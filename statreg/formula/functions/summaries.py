@@ -16,7 +16,7 @@ from statreg.formula.learning import extremes, moments, over_rows, present, quan
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
 from statreg.formula.terms import MAX_COLUMNS
-from statreg.formula.values import Matrix, Value, constants, elementwise, is_column, number_column
+from statreg.formula.values import Matrix, Value, constants, elementwise, is_column, number_column, one_number
 
 
 def observed(value: Value) -> Array:
@@ -91,7 +91,7 @@ def standardize(site: CallSite, x: Value, center: bool = True, rescale: bool = T
 def _scaled(site: CallSite, x: Value, center: Value, scale: Value, ddof: int) -> Value:
     def learn_one(column: Array) -> tuple[float, float]:
         seen = moments(column)
-        middle = seen.mean if center is True else float(constants(center)[0])
+        middle = seen.mean if center is True else one_number("center", center)
         if scale is True and seen.least == seen.most and (center is True or seen.least == middle):
             if is_refit():
                 return middle, 1.0
