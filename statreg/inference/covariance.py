@@ -19,7 +19,7 @@ from statreg.formula.model_frame import groupings
 from statreg.formula.parser import parse
 from statreg.formula.scope import Scope
 from statreg.formula.values import Factor
-from statreg.inference.lone_levels import cell_sizes, cell_spans, understated_directions
+from statreg.inference.lone_levels import cell_sizes, cell_spans, columns_within_one, understated_directions
 from statreg.inference.partition_clusters import cluster_ids, cluster_sums
 from statreg.inference.sandwich import (
     cluster_grams,
@@ -201,9 +201,10 @@ def _clustered(
         factors, sizes = [], {name: count for name, (_, count) in zip(names, grams, strict=False)}
         _check_cluster_counts(sizes)
     lone = []
-    for name, by_block, (products, _) in zip(sizes, spans, grams, strict=False):
-        alone = [most == ~least for most, least in by_block]
-        lone += understated_directions(base, rows, alone, products, f"cluster of '{name}'")
+    for way, name in enumerate(sizes):
+        alone = [most == ~least for most, least in spans[way]]
+        known = columns_within_one(fit.training.design, factors[way].codes) if working.absorbed else []
+        lone += understated_directions(base, rows, alone, grams[way][0], f"cluster of '{name}'", known)
     return cluster_meat(working, rows.count, grams, factors, kind), sizes, lone
 
 

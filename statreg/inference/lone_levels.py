@@ -9,12 +9,14 @@ from functools import partial
 import numpy as np
 
 from statreg.core.arrays import Array
-from statreg.core.design import Block
+from statreg.core.design import Block, Design
 from statreg.core.errors import FitWarning, listing, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.partitions import Parts
 from statreg.core.training import WorkingProblem
 from statreg.solvers.crossprod import transposed_times
+
+PROBED_ROWS = 2000
 
 
 def cell_sizes(working: WorkingProblem) -> list[Array]:
@@ -32,12 +34,34 @@ def cell_spans(working: WorkingProblem, clusters: Array) -> list[Array]:
     return spans
 
 
+def columns_within_one(design: Design, clusters: Array) -> list[int]:
+    """Those that are zero outside one cluster. Absorbing effects spreads such a column, and hides it."""
+
+    def is_lone(column: Array, ids: Array) -> bool:
+        own = ids[column != 0]
+        return bool((own == own[:1]).all())
+
+    # A few rows clear nearly every column.
+    probe = np.arange(0, design.rows, 1 + design.rows // PROBED_ROWS)
+    suspects = [j for j, column in enumerate(design.take(probe).dense().T) if is_lone(column, clusters[probe])]
+    return [j for j in suspects if is_lone(design.select(np.array([j])).times(np.ones(1)), clusters)]
+
+
 def understated_directions(
-    estimates: Estimates, rows: Parts[WorkingProblem], alone: Sequence[Array], meat: Array, unit: str
+    estimates: Estimates,
+    rows: Parts[WorkingProblem],
+    alone: Sequence[Array],
+    meat: Array,
+    unit: str,
+    known: Sequence[int] = (),
 ) -> list[Array]:
-    """The directions in which lone levels move the coefficients. `alone` marks each factor's lone cells."""
+    """The directions in which lone levels move the coefficients.
+
+    `alone` marks each factor's lone cells, and `known` lists any columns already found to be lone.
+    """
     working = rows.sample
-    columns = _lone_columns(estimates, working, meat)
+    columns = np.union1d(_lone_columns(estimates, working, meat), np.array(known, dtype=int))
+    columns = columns[~np.isnan(estimates.values[columns])]
     directions = list(np.equal.outer(columns, np.arange(len(estimates.values))).astype(float))
     lone = set(columns.tolist())
     for i, ((block, _), cells) in enumerate(zip(_factor_blocks(working), alone, strict=False)):

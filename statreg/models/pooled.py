@@ -357,7 +357,9 @@ def _pooled_limits(tables: Sequence[pd.DataFrame], df: float, level: float) -> d
     if not all(table.index.equals(tables[0].index) for table in tables):
         raise UnsupportedError("The imputations use different rows, so pass the rows to predict.")
     values, errors = (np.array([table[name] for table in tables]) for name in ("estimate", "std_error"))
-    columns = wald_columns(*pool_values(values, errors**2, df), level)
+    mean, error, own_df = pool_values(values, errors**2, df)
+    withheld = np.any([table["conf_low"].isna() for table in tables], axis=0)
+    columns = wald_columns(mean, error, np.where(withheld, np.nan, own_df), level)
     return {name: columns[name] for name in ("estimate", "std_error", "conf_low", "conf_high")}
 
 

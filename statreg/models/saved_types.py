@@ -102,6 +102,7 @@ TYPES = {
     "Stepwise": "statreg.selection.stepwise:Stepwise",
     "BestSubset": "statreg.selection.subsets:BestSubset",
     "Between": "statreg.selection.tuning:Between",
+    "TunedFit": "statreg.selection.tuned:TunedFit",
     "Tuner": "statreg.selection.tuning:Tuner",
     "Binomial": "statreg.solvers.families:Binomial",
     "Family": "statreg.solvers.families:Family",

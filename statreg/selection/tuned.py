@@ -52,7 +52,7 @@ class TunedFit(SearchedFit):
         if covariance.understated is not None:
             directions = np.hstack([covariance.understated, directions])
         estimates = replace(estimates, covariance=replace(covariance, understated=directions))
-        note = f"Tuning on these rows chose {listing(self.shaped)}, for which plain tests and limits are too small."
+        note = f"Tuning chose {listing(self.shaped)} on these rows, so plain p-values and limits for it do not hold."
         return replace(self.chosen, estimates=estimates, notes=(*self.chosen.notes, note))
 
     def summary(self, *arguments: Any, **options: Any) -> Summary:

@@ -97,6 +97,8 @@ def tune(
         raise OptionError('grid must be a dict of names and their values, such as {"degree": [1, 2, 3]}.')
     if formula is not None and (absent := set(_SLOT.findall(formula)) - grid.keys()):
         raise OptionError(f"The formula has {{{absent.pop()}}}, for which grid gives no values.")
+    if hidden := sorted(grid.keys() & fit.spec.context.keys() & set(sample.data.columns)):
+        raise OptionError(f"'{hidden[0]}' is a column too, which the formula reads instead. Rename the constant.")
     tuner = Tuner(
         plan=plan,
         grid={str(name): _choices(name, values) for name, values in grid.items()},

@@ -28,8 +28,8 @@ from statreg.inference.effects.sums import (
     link_for,
     refuse_too_many,
 )
-from statreg.inference.restrictions import has_smooths
 from statreg.inference.effects.uncertainty import measure
+from statreg.inference.restrictions import has_smooths
 from statreg.tables.frames import label_text
 
 MOST_GRID_ROWS = 2_000_000
