@@ -105,7 +105,7 @@ def check(fit: Any) -> Checkup:
     results = [Finding("problem", note, "high", check="fitting") for note in notes]
     # Over several imputations, the middle verdict stands.
     results += [sorted(found, key=_urgency)[len(found) // 2] for found in by_check.values()]
-    return Checkup(" ".join(fits[0].spec.formula.split()), tuple(sorted(results, key=_urgency)))
+    return Checkup(fits[0].spec.formula, tuple(sorted(results, key=_urgency)))
 
 
 def _urgency(result: Finding) -> tuple[int, bool]:

@@ -53,6 +53,12 @@ def parse_expression(text: str) -> Node:
     return parse(text.strip().removeprefix("~"))
 
 
+def on_one_line(text: str) -> str:
+    """A formula that was written over several lines, as results show it. Quoted text stays as it is."""
+    parts = ((" " if match[0][:1].isspace() else "") + match[0].lstrip() for match in _TOKEN.finditer(text))
+    return "".join(parts).strip()
+
+
 def _unescape(text: str) -> str:
     return re.sub(r"""\\([\\`"'])""", r"\1", text)
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from statreg.core.errors import FormulaError, OptionError
 from statreg.core.partitions import is_partitioned
-from statreg.formula.parser import parse
+from statreg.formula.parser import on_one_line, parse
 from statreg.formula.scope import CONSTANTS
 from statreg.formula.syntax import quote
 from statreg.formula.terms import parse_formula
@@ -30,6 +30,8 @@ def fit_model(
     context: Mapping[str, Any] | None = None,
 ) -> Any:
     """What every `sr.<model>` calls."""
+    if isinstance(spec.formula, str) and "\n" in spec.formula:
+        spec = replace(spec, formula=on_one_line(spec.formula))
     bind = partial(bind_options, spec, weights=weights, subset=subset, vcov=vcov, cluster=cluster, context=context)
     if hasattr(type(data), "fit_pooled"):
         return data.fit_pooled(bind)

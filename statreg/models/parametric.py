@@ -205,7 +205,8 @@ class ParametricFit(ModelFit):
     def summary_tables(self, level: float, exponentiate: bool) -> tuple[Table, ...]:
         symbol = "z" if np.isinf(self.estimates.df).all() else "t"
         first = "Exp(estimate)" if exponentiate else "Estimate"
-        return (coefficient_rows(self.tidy(level, exponentiate), symbol, level, first=first),)
+        table = coefficient_rows(self.tidy(level, exponentiate), symbol, level, first=first)
+        return (replace(table, notes=("Standard errors are those of the log.",)) if exponentiate else table,)
 
 
 def named_estimates(encoder: Encoder, solution: Solution, covariance: Covariance, df: float) -> Estimates:

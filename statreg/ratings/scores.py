@@ -11,6 +11,9 @@ from statreg.core.options import public, real_number
 from statreg.core.proportions import wilson_limits
 from statreg.io.frames import aligned
 
+# Where most items have a vote or two, their quartile would let a handful of votes top the list.
+LEAST_PRIOR_VOTES = 5
+
 
 @public
 def bayesian_average(
@@ -18,8 +21,8 @@ def bayesian_average(
 ) -> pd.Series:
     """Each item's `mean` rating over `count` votes, with `prior_count` further votes of `prior_mean` added.
 
-    By default these are the mean rating and the lower quartile of the counts, over the items that have votes. An item
-    with no votes gets the prior mean. A pandas Series is aligned on its index.
+    By default these are the mean rating and the lower quartile of the counts (at least 5), over the items that have
+    votes. An item with no votes gets the prior mean. A pandas Series is aligned on its index.
     """
     index, means, counts = _paired(mean, "mean", count, "count")
     prior_mean = None if prior_mean is None else real_number("prior_mean", prior_mean)
@@ -28,7 +31,7 @@ def bayesian_average(
     if (prior_mean is None or prior_count is None) and voted.sum() < 2:
         raise DataError("A prior is learnt from at least two items with votes. Give prior_mean and prior_count.")
     centre = means[voted].mean() if prior_mean is None else prior_mean
-    weight = np.quantile(counts[voted], 0.25) if prior_count is None else prior_count
+    weight = max(np.quantile(counts[voted], 0.25), LEAST_PRIOR_VOTES) if prior_count is None else prior_count
     averages = np.where(counts == 0, centre, centre + (means - centre) * (counts / (counts + weight)))
     return pd.Series(averages, index, name="bayesian_average")
 

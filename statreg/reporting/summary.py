@@ -16,7 +16,7 @@ from statreg.tables.table import Facts, Summary, Table
 
 def summarise(fit: Fit, *, above: Facts = (), tables: tuple[Table, ...] = (), below: Facts = ()) -> Summary:
     """The formula, rows, fit statistics and warnings, around what the model adds."""
-    opening = [("Formula", " ".join(fit.spec.formula.split())), ("Rows", describe_rows(fit.counts))]
+    opening = [("Formula", fit.spec.formula), ("Rows", describe_rows(fit.counts))]
     if fit.spec.weights is not None:
         opening.append(("Weights", "given as an array" if fit.spec.weights == "`(weights)`" else fit.spec.weights))
     closing = statistic_facts(fit.glance().to_dict())

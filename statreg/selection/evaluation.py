@@ -43,7 +43,7 @@ def evaluate(fit: Any, new: Any, *, groups: Any = None) -> "Evaluation":
     plan, frame = plan_folds(frame, folds="loo", groups=groups)
     units = plan.make(frame, rows[known], grouping=fit.spec.grouping)
     held = replace(held.where(known), blocks=units.assignment[0])
-    facts = (("Formula", " ".join(fit.spec.formula.split())), ("Errors", f"jackknife, {units.description}"))
+    facts = (("Formula", fit.spec.formula), ("Errors", f"jackknife, {units.description}"))
     result = Evaluation(fit, held, len(frame) - len(held.rows), facts)
     for note in result.notes:
         warn(note, DataWarning)

@@ -10,7 +10,8 @@ def test_the_bayesian_average_adds_prior_votes_and_aligns_on_the_index():
     means, counts = pd.Series([5, 4, np.nan], list("abc")), pd.Series([0, 98, 2], list("cba"))
     found = sr.ratings.bayesian_average(means, counts, prior_mean=3, prior_count=2)
     assert found.to_dict() == pytest.approx({"a": 4, "b": 3.98, "c": 3})
-    assert sr.ratings.bayesian_average([1, 5], [2, 10]).tolist() == pytest.approx([14 / 6, 62 / 14])
+    assert sr.ratings.bayesian_average([1, 5], [2, 10]).tolist() == pytest.approx([17 / 7, 65 / 15])
+    assert sr.ratings.bayesian_average([1, 5], [4, 20]).tolist() == pytest.approx([28 / 12, 124 / 28])
 
 
 def test_no_trials_say_nothing():
