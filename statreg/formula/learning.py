@@ -4,6 +4,7 @@ It asks for sums through `over_rows`. In memory they are computed at once. On a 
 is noted and the evaluation stops; the notes of all partitions are merged, and the next pass gets further.
 """
 
+import functools
 import itertools
 import math
 import operator
@@ -158,16 +159,16 @@ def level_rows(factor: Factor) -> pd.Series:
     return pd.Series(rows[:-1], pd.Index(factor.levels, dtype=object))[rows[:-1] >= 0]
 
 
-def stacked(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    """The rows of both. A categorical keeps the categories of both, and the order that each gives them."""
-    for name in first.columns:
-        ours, theirs = first[name].dtype, second[name].dtype
-        if isinstance(ours, pd.CategoricalDtype) and isinstance(theirs, pd.CategoricalDtype):
-            if ours.categories.equals(theirs.categories):
-                continue
-            order = _interleaved(ours.categories.tolist(), theirs.categories.tolist())
-            first, second = (f.assign(**{name: f[name].cat.set_categories(order)}) for f in (first, second))
-    return pd.concat([first, second])
+def stacked(*frames: pd.DataFrame) -> pd.DataFrame:
+    """The rows of all. A categorical keeps every frame's categories, and the order that each gives them."""
+    for name, dtype in frames[0].dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype):
+            types = [frame[name].dtype for frame in frames]
+            orders = [each.categories.tolist() for each in types if isinstance(each, pd.CategoricalDtype)]
+            if len(orders) == len(frames) and any(order != orders[0] for order in orders):
+                order = functools.reduce(_interleaved, orders)
+                frames = tuple(frame.assign(**{name: frame[name].cat.set_categories(order)}) for frame in frames)
+    return pd.concat(frames)
 
 
 def _interleaved(first: list[Any], second: list[Any]) -> list[Any]:

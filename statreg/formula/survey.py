@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ SAMPLE_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """`drawn` are the rows with the least `tickets`, and so a uniform sample of the rows used.
+    """The rows of `drawn` with the least `tickets` are a uniform sample of the rows used.
 
     `witnesses` has a row for each of `claims`: a level of a variable, or (with None) an extreme of one.
     `extra` is the result of a task that came along on the same pass.
@@ -38,7 +39,7 @@ class Survey:
 
     counts: RowCounts
     state: dict[str, Any]
-    drawn: pd.DataFrame
+    drawn: list[pd.DataFrame]
     tickets: Array
     witnesses: pd.DataFrame
     claims: list[tuple[str, str] | None]
@@ -50,15 +51,17 @@ class Survey:
         missing = Counter(self.counts.missing_by_column) + Counter(other.counts.missing_by_column)
         sums = {name: ours[name] + theirs[name] for name in ours if name != "missing_by_column"}
         tickets = np.append(self.tickets, other.tickets)
-        chosen, known = np.argsort(tickets, kind="stable")[:SAMPLE_ROWS], set(self.claims) - {None}
+        drawn, known = self.drawn + other.drawn, set(self.claims) - {None}
+        if len(tickets) > 5 * SAMPLE_ROWS:
+            drawn, tickets = _thinned(drawn, tickets)
         new = [i for i, claim in enumerate(other.claims) if claim not in known]
         claims = [*self.claims, *(other.claims[i] for i in new)]
         _refuse_many_levels(Counter(claim[0] for claim in claims if claim))
         return Survey(
             RowCounts(**sums, missing_by_column=dict(missing.most_common())),
             self.state,
-            stacked(self.drawn, other.drawn).take(chosen),
-            tickets[chosen],
+            drawn,
+            tickets,
             stacked(self.witnesses, other.witnesses.take(new)),
             claims,
             self.log_weights + other.log_weights,
@@ -66,8 +69,9 @@ class Survey:
         )
 
     def sample(self) -> pd.DataFrame:
-        rows = stacked(self.drawn, self.witnesses)
-        repeated = rows.duplicated().to_numpy() & (np.arange(len(rows)) >= len(self.drawn))
+        [drawn], _ = _thinned(self.drawn, self.tickets)
+        rows = stacked(drawn, self.witnesses)
+        repeated = rows.duplicated().to_numpy() & (np.arange(len(rows)) >= len(drawn))
         return rows[~repeated]
 
 
@@ -85,7 +89,9 @@ class Surveyor:
 
     def survey(self, partitions: Partitions) -> Survey:
         """One pass, after as many as the formula's functions need to learn."""
-        found = partitions.reduce(self._visit, _merged)
+        # With many partitions, few of any one's rows stay in the sample, so drawing more would be waste.
+        most = min(SAMPLE_ROWS, max(SAMPLE_ROWS // 100, 2 * SAMPLE_ROWS // partitions.frame.npartitions))
+        found = partitions.reduce(partial(self._visit, most), _merged)
         if found is None:
             raise DataError("The data has no rows.")
         if isinstance(found, Survey):
@@ -93,7 +99,7 @@ class Surveyor:
         totals = {key: total for key, (total, _) in found.items()}
         return replace(self, totals=self.totals | totals).survey(partitions)
 
-    def _visit(self, part: pd.DataFrame) -> Any:
+    def _visit(self, most: int, part: pd.DataFrame) -> Any:
         ledger = Ledger(self.totals)
         scope = Scope(part, Memory(self.context), subset=self.subset, weights=self.weights, ledger=ledger)
         options = [parse(text) for text in (self.weights, self.subset) if text is not None]
@@ -122,19 +128,24 @@ class Surveyor:
                 rows.append(_positions(frame, _spanning_rows(column)))
                 claims += [None] * len(rows[-1])
         # The least few of `count` uniform numbers, drawn without the others.
-        random, size = np.random.default_rng(count), min(count, SAMPLE_ROWS)
+        random, size = np.random.default_rng(count), most if count > SAMPLE_ROWS else count
         gaps = random.exponential(size=size).cumsum()
         tickets = gaps / (gaps[-1:] + random.gamma(count + 1 - size))
         return Survey(
             frame.counts,
             scope.memory.state,
-            part.take(_positions(frame, random.choice(count, size, replace=False))),
+            [part.take(_positions(frame, random.choice(count, size, replace=False)))],
             tickets,
             part.take(np.concatenate(rows)),
             claims,
             0.0 if frame.weights is None else float(np.log(frame.weights).sum()),
             None if self.task is None else self.task(frame) if count else 0.0,
         )
+
+
+def _thinned(drawn: list[pd.DataFrame], tickets: Array) -> tuple[list[pd.DataFrame], Array]:
+    chosen = np.argsort(tickets, kind="stable")[:SAMPLE_ROWS]
+    return [stacked(*drawn).take(chosen)], tickets[chosen]
 
 
 def _merged(first: Any, second: Any) -> Any:
