@@ -1,12 +1,14 @@
 """Many refits at once, with a progress bar on a terminal."""
 
 import contextvars
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from statreg.core.annotations import is_real
 from statreg.core.errors import recording
 from statreg.core.options import whole_number
 from statreg.core.parallel import cores, in_threads, one_thread
@@ -29,9 +31,12 @@ def run_jobs(task: Callable[[T], U], items: Sequence[T], *, n_jobs: Any = 1, lab
     if hasattr(n_jobs, "scheduler_info"):
         results = _on_cluster(n_jobs, job, items)
     else:
-        results = in_threads(job, items, cores() if n_jobs == -1 else whole_number("n_jobs (or -1)", n_jobs))
-    # disable=None hides the bar unless the stream is a terminal.
-    return list(tqdm(results, label, len(items), leave=False, delay=1, disable=_has_bar.get() or None))
+        every_core = is_real(n_jobs) and float(n_jobs) == -1
+        results = in_threads(job, items, cores() if every_core else whole_number("n_jobs (or -1)", n_jobs, 1, 1024))
+    # After Ctrl-C a notebook keeps this frame, so the workers cannot be left to the garbage collector.
+    with closing(results):
+        # disable=None hides the bar unless the stream is a terminal.
+        return list(tqdm(results, label, len(items), leave=False, delay=1, disable=_has_bar.get() or None))
 
 
 def seeds(seed: int | None, count: int) -> list[np.random.SeedSequence]:
@@ -53,7 +58,7 @@ def _apply(item: T, job: Callable[[T], U]) -> U:
         return job(item)
 
 
-def _on_cluster(client: Any, job: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
+def _on_cluster(client: Any, job: Callable[[T], U], items: Sequence[T]) -> Generator[U, None, None]:
     import dask
     from distributed.protocol import pickle
 

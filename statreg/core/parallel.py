@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
@@ -120,7 +120,7 @@ def stop_if_abandoned() -> None:
         raise KeyboardInterrupt
 
 
-def in_threads(task: Callable[[T], U], items: Sequence[T], workers: int | None = None) -> Iterator[U]:
+def in_threads(task: Callable[[T], U], items: Sequence[T], workers: int | None = None) -> Generator[U, None, None]:
     """Yield `task(item)` in order, with few results held at once. Inside a task, further calls run serially."""
     stop_if_abandoned()
     workers = 1 if len(items) < 2 or _in_worker.get() else min(workers or cores(), len(items))

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from statreg.core.arrays import Array, product, rough_centre, sum_of_squares, take
 from statreg.core.design import Block, Design, chunk_rows
+from statreg.core.errors import FitError
 from statreg.core.estimates import Conditioner
 from statreg.core.parallel import blas_threads_for, in_threads, spans
 from statreg.solvers.crossprod import gram, transposed_times
@@ -28,6 +29,8 @@ REFINE_ABOVE, QR_ABOVE = 1e5, 1e8
 SMALL_QR = 400_000
 # Up to this many elements, a QR solution is polished with residuals in extended precision.
 SMALL_POLISH = 200_000
+# With more columns than rows, the surplus is aliased as in R. Past this many, finding that out would take minutes.
+MOST_COLUMNS_PAST_ROWS = 5000
 
 
 class Rows(Protocol):
@@ -131,6 +134,11 @@ def solve(rows: Rows, known: tuple[Array, Array] | None = None) -> Solution:
     `known` is a shift and the rows' `cross_products` with it, which saves a pass.
     """
     design, shift = rows.sample.design, rough_shift(rows.sample)
+    if design.width > max(rows.count, MOST_COLUMNS_PAST_ROWS):
+        raise FitError(
+            f"The formula makes {design.width:,} columns, and {rows.count:,} rows cannot determine them. Ask for fewer "
+            "terms, or fit with sr.ridge, sr.lasso or sr.pls."
+        )
     with blas_threads_for(design.width):
         solution = None
         if rows.count * design.width**2 > SMALL_QR:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from statreg.core.numbers import digits_to_resolve, format_number, format_p
+from statreg.core.options import whole_number
 from statreg.tables.table import Table
 
 _HEADINGS = {
@@ -70,7 +71,7 @@ def rounded(value: float, digits: int | None, significant: int = 4) -> str:
     """To `digits` decimals, or else to so many significant digits."""
     if digits is None or not math.isfinite(value):
         return format_number(value, significant)
-    return f"{value:z,.{digits}f}"
+    return f"{value:z,.{whole_number('digits', digits, 0, 15)}f}"
 
 
 def _is_missing(value: Any) -> bool:

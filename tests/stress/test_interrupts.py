@@ -44,6 +44,9 @@ def test_workers_stop(endless):
     finally:
         over.set()
         signal.signal(signal.SIGINT, handler)
+    # A thread that was being started just then is not waited for, and ends by itself.
+    for thread in set(workers()) - set(before):
+        thread.join(10)
     assert workers() == before
 
 
