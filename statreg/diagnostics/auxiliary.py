@@ -31,14 +31,6 @@ def gain(first: Design, further: Design, response: Array, weights: Array | None 
     return Gain(sum_of_squares(effects), len(effects), unexplained, design.rows - solution.rank)
 
 
-def constant(rows: int) -> Design:
-    return Design.constant(rows)
-
-
-def without_intercept(design: Design) -> Design:
-    return design.select(np.arange(1, design.width)) if design.intercept else design
-
-
 def standardised(values: Array) -> Array:
     centred: Array = values - values.mean()
     return centred / (centred.std() or 1.0)

@@ -89,7 +89,7 @@ def _by_wald(fit: Parametric, kind: int) -> pd.DataFrame:
     """
     covariance = fit.estimates.covariance
     metric = covariance if kind == 2 else covariance.model or covariance
-    if kind == 1 and hasattr(fit.estimates, "between"):
+    if kind == 1 and fit.is_pooled:
         metric = replace(covariance, inner=covariance.inner - fit.estimates.between)
     by_term = _restrictions(fit, kind, metric)
     if kind == 2 and covariance.model is not None and any(np.isnan(rows).any() for rows in by_term.values()):

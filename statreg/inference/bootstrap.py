@@ -20,7 +20,8 @@ from statreg.core.jobs import run_jobs, seeds
 from statreg.core.options import proportion, whole_number
 from statreg.core.protocols import Fit, Parametric, Spec
 from statreg.formula.parser import parse
-from statreg.formula.syntax import Call, Name, split
+from statreg.formula.scope import SHIFTS
+from statreg.formula.syntax import Name, split
 from statreg.formula.values import Factor, label
 from statreg.inference.covariance import CovarianceChoice, clusters_of, describe_clusters
 from statreg.inference.reweighting import Reweighting, one_by_one, with_their_meaning
@@ -159,9 +160,8 @@ class _Sampler:
 def _refitting(fit: Fit, statistic: Callable[[Any], Any]) -> Task:
     """Refit from the data, by the fit's own recipe."""
     spec = fit.spec.with_options(covariance=CovarianceChoice())
-    for node in parse(spec.formula).walk():
-        if isinstance(node, Call) and node.function in ("lag", "lead", "diff"):
-            raise UnsupportedError(f"Resampling would break the row order that {node} reads. Make it a column first.")
+    for node in parse(spec.formula).calls(*SHIFTS):
+        raise UnsupportedError(f"Resampling would break the row order that {node} reads. Make it a column first.")
     if getattr(spec, "subset", None) is not None:
         spec = spec.with_options(subset=None)
     groups = [] if spec.grouping is None else split(parse(spec.grouping), "+")
@@ -189,7 +189,7 @@ def _refit(
 def _coefficients(fit: Parametric) -> Task:
     """Plain linear models and GLMs are refitted on their design, with the repeats as weights."""
     likelihood, working = likelihood_of(fit), fit.rows("The bootstrap").working
-    if working is not None and (likelihood is not None or getattr(fit, "is_least_squares", False)):
+    if working is not None and (likelihood is not None or fit.is_least_squares):
         return Reweighting(working, fit.estimates, likelihood)
     return _refitting(fit, partial(_refit_coefficients, fit.estimates.values))
 

@@ -23,8 +23,8 @@ _R_SPELLINGS = {"Chisq": "chisq", "LRT": "chisq", "LR": "chisq", "Wald": "wald",
 
 def chosen_test(fit: Any, test: str | None) -> str:
     """One of "F" on squares or a scaled deviance, "chisq" on the likelihood, or "wald" where neither would be right."""
-    statistics, family = fit.statistics, getattr(fit, "family", None)
-    if fit.estimates.covariance.model is not None or hasattr(fit, "joint_test") or fit.is_bias_corrected:
+    statistics, family = fit.statistics, fit.family
+    if fit.estimates.covariance.model is not None or fit.is_pooled or fit.is_bias_corrected:
         allowed = ["wald"]
     elif family is not None and "deviance" in statistics:
         allowed = ["chisq", "F", "wald"] if family.fixed_dispersion else ["F", "chisq", "wald"]
@@ -75,7 +75,7 @@ def compare_nested(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
     df_resid = np.array([fit.counts.used - _size(fit) for fit in fits])
     df = np.append(np.nan, np.diff([_size(fit) for fit in fits]))
     table: dict[str, Any] = {"model": [fit.spec.formula for fit in fits], "df_resid": df_resid}
-    family = getattr(largest, "family", None)
+    family = largest.family
     if test == "F" or (family is not None and not any("theta" in fit.statistics for fit in fits)):
         deviances = np.array([fit.statistics["deviance"] for fit in fits])
         change = np.append(np.nan, -np.diff(deviances))
@@ -129,8 +129,9 @@ def _absorbs(fit: Parametric) -> bool:
 
 
 def _kind(fit: Any) -> str:
-    family = getattr(fit, "family", None)
-    if family is not None:
+    if fit.is_pooled:
+        return f"{_kind(fit.parts[0])}, pooled over {len(fit.parts)} imputations"
+    if (family := fit.family) is not None:
         power = f" of power {family.power:g}" if hasattr(family, "power") else ""
         return f"{family.name} family{power}, {family.link_name} link"
     gaussian = {"sigma", "log_lik"} <= fit.statistics.keys()

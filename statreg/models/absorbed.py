@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, minus, sum_of_squares
-from statreg.core.design import Design
 from statreg.core.distributions import f_p_value
 from statreg.core.errors import FitError, FitWarning, FormulaError, UnsupportedError, counted, listing, warn
 from statreg.core.estimates import Estimates
@@ -69,7 +68,7 @@ class AbsorbedFit(ParametricFit):
     def encode(self, data: pd.DataFrame, *, lenient: bool = False) -> NewRows:
         """The effects go into the offset. If `lenient`, a level with no finite effect gets the typical one."""
         rows = self.encoder.encode(data, lenient=lenient)
-        design, complete, unseen = without_intercept(rows.design), rows.complete, rows.unseen
+        design, complete, unseen = rows.design.without_intercept(), rows.complete, rows.unseen
         offset = np.zeros(design.rows) if rows.offset is None else rows.offset.copy()
         moved = design.times(self.null_slopes)
         for effect in self.effects:
@@ -151,13 +150,9 @@ def absorbed_terms(spec: ModelSpec, data: pd.DataFrame) -> tuple[Terms, tuple[Te
     return replace(expand(formula, visible_columns(data)), intercept=True), absorbed.terms
 
 
-def without_intercept(design: Design) -> Design:
-    return design.select(np.arange(1, design.width))
-
-
 def within_fields(prepared: Prepared, absorbed: Sequence[Term]) -> dict[str, Any]:
     """Every field of an `AbsorbedLinearFit` but its spec."""
-    prepared = replace(prepared, design=without_intercept(prepared.design))
+    prepared = replace(prepared, design=prepared.design.without_intercept())
     groupings, codes = zip(*(learn_grouping(prepared.frame, term) for term in absorbed), strict=True)
     weights, response = prepared.frame.weights, prepared.numeric_response()
     target = minus(response, prepared.offset)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, take
+from statreg.core.criteria import information_criteria
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, counted, listing, warn
 from statreg.core.options import public
 from statreg.core.protocols import Fit
@@ -21,7 +22,6 @@ from statreg.models.absorbed import (
     count_parameters,
     effect_fields,
     slope_estimates,
-    without_intercept,
 )
 from statreg.models.generalised import GeneralisedFit, glm_statistics, glm_training, warn_of_doubts
 from statreg.models.glm import GlmSpec
@@ -65,7 +65,7 @@ def estimate_glm(spec: GlmSpec, data: pd.DataFrame, like: Fit | None) -> Absorbe
         raise OptionError(f'method="{spec.method}" takes no absorbed effects. Put factor(...) among the terms.')
     family, (terms, absorbed) = spec.make_family(), absorbed_terms(spec, data)
     whole, response = prepare_with_response(spec, family, data, like, terms=terms, extra=as_factors(absorbed))
-    whole = replace(whole, design=without_intercept(whole.design))
+    whole = replace(whole, design=whole.design.without_intercept())
     every, all_codes = zip(*(learn_grouping(whole.frame, term) for term in absorbed), strict=True)
     prepared, keep = whole, np.ones(whole.design.rows, dtype=bool)
     infinite, all_rows = [np.zeros(len(grouping.levels)) for grouping in every], response
@@ -91,11 +91,7 @@ def estimate_glm(spec: GlmSpec, data: pd.DataFrame, like: Fit | None) -> Absorbe
     statistics = glm_statistics(rows, result, parameters, constant=True)
     if mended.log_liks is not None:
         (log_lik, null), count = mended.log_liks, within.slopes.rank + mended.extra_parameters
-        statistics |= {
-            "log_lik": log_lik,
-            "aic": 2 * (count - log_lik),
-            "bic": math.log(rows.count) * count - 2 * log_lik,
-        }
+        statistics |= {"log_lik": log_lik, **information_criteria(log_lik, count, rows.count)}
         statistics |= {"deviance": -2 * log_lik, "null_deviance": -2 * null}
     working = WorkingProblem(
         within.columns.design, result.working.weights, mended.residuals, within.slopes.conditioner, mended.bread,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.criteria import information_criteria
 from statreg.core.design import Design
 from statreg.core.errors import FitWarning, counted, listing, warn
 from statreg.core.options import one_of, public
@@ -127,11 +128,7 @@ def glm_statistics(rows: GlmRows, result: IrlsResult, parameters: float, *, cons
     statistics = {}
     if has_likelihood:
         count = parameters + family.extra_parameters
-        statistics = {
-            "log_lik": log_lik,
-            "aic": -2 * log_lik + 2 * count,
-            "bic": -2 * log_lik + math.log(rows.count) * count,
-        }
+        statistics = {"log_lik": log_lik, **information_criteria(log_lik, count, rows.count)}
     null = _null_deviance(null_rows, family, mean, null_sum, total)
     statistics |= {"deviance": deviance, "null_deviance": null, "dispersion": dispersion}
     if isinstance(family, NegativeBinomial):
@@ -153,7 +150,7 @@ def _null_sum(part: Observations, family: Family, mean: Array) -> float:
 
 
 def only_intercept(part: Observations) -> Observations:
-    return replace(part, design=Design.from_columns([], part.count, intercept=True))
+    return replace(part, design=Design.constant(part.count))
 
 
 def _null_deviance(rows: GlmRows, family: Family, mean: Array, null_sum: float, total: float) -> float:

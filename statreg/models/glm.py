@@ -157,7 +157,7 @@ class GlmFit(GeneralisedFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own results for the same rows, family, weights and offset, less any aliased columns."""
-        from statreg.models.exports import glm_results
+        from statreg.models.statsmodels_exports import glm_results
 
         if self.is_bias_corrected:
             raise UnsupportedError('statsmodels has no Firth correction. Export a fit made with method="ml".')

@@ -19,7 +19,7 @@ from statreg.formula.syntax import Dot, split
 from statreg.formula.terms import Formula, Term, Terms, expand, parse_formula, update_formula
 from statreg.inference.covariance import classical
 from statreg.io.frames import visible_columns
-from statreg.models.absorbed import absorbed_terms, count_parameters, effect_fields, slope_estimates, without_intercept
+from statreg.models.absorbed import absorbed_terms, count_parameters, effect_fields, slope_estimates
 from statreg.models.entry import fit_model
 from statreg.models.groups import as_factors, learn_grouping
 from statreg.models.iv_fit import AbsorbedIvFit, IvFit, IvTraining
@@ -70,7 +70,7 @@ class IvSpec(ModelSpec):
         outside = prepared.frame.design(encoder).select(np.flatnonzero(~np.isin(encoder.names, names)))
         design, target, effects, codes = prepared.design, whole, 0, ()
         if absorbed:
-            prepared, names = replace(prepared, design=without_intercept(design)), names[1:]
+            prepared, names = replace(prepared, design=design.without_intercept()), names[1:]
             factors, codes = zip(*(learn_grouping(prepared.frame, term) for term in absorbed), strict=True)
             within = within_least_squares(Absorber(codes, weights), prepared.design, whole)
             design, target, outside = within.columns.design, within.response, demean(within.absorber, outside).design

@@ -7,9 +7,8 @@ import pandas as pd
 
 from statreg.core.protocols import require_scored
 from statreg.formula.model_frame import groupings
-from statreg.models.exports import design_frame
+from statreg.models.exports import design_frame, library_call, response_series
 from statreg.models.iv_fit import IvFit
-from statreg.models.library import library_call, response_series
 from statreg.models.panel_fit import PanelFit
 from statreg.models.parametric import ParametricFit
 from statreg.solvers.least_squares import least_squares

@@ -200,6 +200,6 @@ class LinearFit(GaussianFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own results for the same rows and columns, less any offset and aliased columns."""
-        from statreg.models.exports import linear_results
+        from statreg.models.statsmodels_exports import linear_results
 
         return linear_results(self)

@@ -89,7 +89,7 @@ class ParametricFit(ModelFit):
     @public
     def sentence(self, term: str, level: float = 0.95, exponentiate: bool = False) -> str:
         """One coefficient as a paper would print it."""
-        from statreg.reporting.sentences import coefficient_sentence
+        from statreg.inference.coefficients import coefficient_sentence
 
         return coefficient_sentence(self, term, level, exponentiate)
 

@@ -1,4 +1,4 @@
-"""Robust, quantile, categorical and mixed fits as statsmodels' own results, started from our estimates."""
+"""Fits as statsmodels' own results, started from our estimates."""
 
 from typing import Any
 
@@ -8,12 +8,54 @@ import pandas as pd
 from statreg.core.arrays import rows_by_group
 from statreg.core.errors import UnsupportedError
 from statreg.models.categorical import CategoricalFit
-from statreg.models.exports import design_frame, with_our_covariance
-from statreg.models.library import library_call, response_series
+from statreg.models.exports import design_frame, library_call, response_series
+from statreg.models.generalised import GeneralisedFit
 from statreg.models.mixed_fit import MixedFit
 from statreg.models.parametric import ParametricFit
 
 _PURPOSE = "to_statsmodels()"
+
+
+def linear_results(fit: ParametricFit) -> Any:
+    from statsmodels.regression.linear_model import OLS, WLS
+
+    training, columns = fit.rows(_PURPOSE), design_frame(fit)
+    response = response_series(fit, _PURPOSE)
+    options = {"hasconst": fit.encoder.terms.intercept}
+    if training.weights is None:
+        model = OLS(response, columns, **options)
+    else:
+        model = WLS(response, columns, training.weights.copy(), **options)
+    # statsmodels' pseudo-inverse and its rank test both fail on columns in large units; its QR does not.
+    results = model.fit(method="qr")
+    if model.rank < columns.shape[1]:
+        model.rank = columns.shape[1]
+        model.df_model, model.df_resid = model.rank - model.k_constant, len(columns) - model.rank
+        results = model.fit(method="qr")
+    return _with_our_covariance(results, fit)
+
+
+def glm_results(fit: GeneralisedFit) -> Any:
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    training, columns, family = fit.rows(_PURPOSE), design_frame(fit), fit.family
+    assert fit.encoder.terms.response is not None
+    values, weights = training.response, None if training.weights is None else training.weights.copy()
+    response = pd.Series(values, training.index, name=fit.encoder.terms.response.label, copy=True)
+    if family.outcome == "binary" and weights is not None and (values * (1 - values)).any():
+        # Only as two columns do trials reach statsmodels' likelihood.
+        response, weights = pd.DataFrame({"successes": response * weights, "failures": (1 - response) * weights}), None
+    offset = None if training.offset is None else training.offset.copy()
+    with library_call("statsmodels"):
+        model = GLM(response, columns, family.to_statsmodels(), offset, var_weights=weights)
+        model.df_model, model.df_resid = columns.shape[1] - 1, len(columns) - columns.shape[1]
+        results = model.fit(
+            start_params=fit.coef.dropna().to_numpy(),
+            scale=fit.statistics["dispersion"],
+            use_t=not family.fixed_dispersion,
+            wls_method="qr",
+        )
+    return _with_our_covariance(results, fit)
 
 
 def robust_results(fit: ParametricFit, norm: Any) -> Any:
@@ -21,7 +63,7 @@ def robust_results(fit: ParametricFit, norm: Any) -> Any:
 
     with library_call("statsmodels"):
         results = RLM(*_scaled_rows(fit, 0.5), norm).fit(start_params=fit.coef.dropna().to_numpy())
-    return with_our_covariance(results, fit)
+    return _with_our_covariance(results, fit)
 
 
 def quantile_results(fit: ParametricFit) -> Any:
@@ -31,7 +73,7 @@ def quantile_results(fit: ParametricFit) -> Any:
         results = QuantReg(*_scaled_rows(fit, 1.0)).fit(fit.statistics["tau"], max_iter=5000)
     kept = fit.estimates.covariance.conditioner.kept
     results._results.normalized_cov_params = fit.estimates.covariance.matrix[np.ix_(kept, kept)]
-    return with_our_covariance(results, fit)
+    return _with_our_covariance(results, fit)
 
 
 def ordinal_results(fit: CategoricalFit, link: str) -> Any:
@@ -89,6 +131,20 @@ def mixed_results(fit: MixedFit) -> Any:
             response_series(fit, _PURPOSE), design_frame(fit), labels, random, components if inner else None
         )
         return model.fit(start, reml=fit.reml)
+
+
+def _with_our_covariance(results: Any, fit: ParametricFit) -> Any:
+    """Carry a robust covariance over, so that the exported tests equal the fit's."""
+    if not fit.spec.covariance.is_default:
+        covariance, inner = fit.estimates.covariance, results._results
+        kept = covariance.conditioner.kept
+        inner.cov_params_default = covariance.matrix[np.ix_(kept, kept)]
+        inner.cov_type = covariance.label
+        inner.cov_kwds = {"description": f"Standard errors are {covariance.label}."}
+        inner.df_resid_inference = float(np.min(fit.estimates.df))
+        for name in ("bse", "tvalues", "pvalues"):
+            inner._cache.pop(name, None)
+    return results
 
 
 def _scaled_rows(fit: ParametricFit, power: float) -> tuple[pd.Series, pd.DataFrame]:

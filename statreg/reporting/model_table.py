@@ -14,7 +14,7 @@ from statreg.core.errors import OptionError, UnsupportedError, did_you_mean, lis
 from statreg.core.numbers import digits_to_resolve, format_p
 from statreg.core.options import one_of, proportion, public, whole_number
 from statreg.core.protocols import fit_within, is_fit, is_parametric, require_fit
-from statreg.reporting.sentences import exponentiated_name
+from statreg.inference.coefficients import exponentiated_name
 from statreg.tables.frames import frame_table, rounded
 from statreg.tables.table import Summary, Table
 
@@ -79,7 +79,7 @@ def table(
         own.append(f"{_SHOWN[show]} in parentheses." if _SHOWN[show] else f"{100 * level:g}% limits in brackets.")
     if thresholds:
         own.append(", ".join(f"{'*' * count} p < {limit:g}" for count, limit in enumerate(thresholds, 1)) + ".")
-    if searched := [name for name, fit in named.items() if getattr(fit, "searched", False)]:
+    if searched := [name for name, fit in named.items() if fit.searched]:
         own.append(
             f"In {', '.join(searched)} a search chose the model: p-values and limits allow for it, errors do not."
         )
@@ -155,7 +155,7 @@ class _Model:
 
     @classmethod
     def of(cls, fit: Any, level: float, exponentiate: bool) -> "_Model":
-        inner = getattr(fit, "chosen", fit)
+        inner = fit.chosen
         if not hasattr(inner, "coef"):
             raise UnsupportedError(f"This model ({fit.title}) has no coefficients. Compare such models by sr.compare.")
         accepted = inspect.signature(inner.tidy).parameters
@@ -262,7 +262,7 @@ def _add_facts(grid: _Grid, models: list[_Model], statistics: Sequence[str] | No
             grid.add_fact(label, texts)
 
     fits = [model.fit for model in models]
-    firsts = [getattr(fit, "fits", (fit,))[0] for fit in fits]
+    firsts = [fit.parts[0] for fit in fits]
     smooths: list[dict[str, float]] = [
         fit.smooths().set_index("term")["edf"].to_dict() if hasattr(first, "smooths") else {}
         for fit, first in zip(fits, firsts, strict=True)
@@ -276,7 +276,7 @@ def _add_facts(grid: _Grid, models: list[_Model], statistics: Sequence[str] | No
     if not all(title.startswith(min(titles, key=len)) for title in titles):
         grid.add_fact("Model", titles)
     add("Estimates", [model.measure for model in models], unless="coefficient")
-    absorbed = [getattr(fit, "absorbed", ()) for fit in firsts]
+    absorbed = [fit.absorbed for fit in fits]
     for term in dict.fromkeys(term for own in absorbed for term in own):
         grid.add_fact(f"{rename.get(term, term)} effects", ["Yes" if term in own else "No" for own in absorbed])
     covariances = [fit.estimates.covariance.label if is_parametric(fit) else "" for fit in fits]

@@ -12,6 +12,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import FitWarning, UnsupportedError, counted, recording, warn
 from statreg.core.numbers import digits_to_resolve, format_number, format_p
 from statreg.core.options import proportion, public
+from statreg.inference.coefficients import coefficient_sentence
 from statreg.selection.candidates import Candidates
 from statreg.selection.sample import sample_of
 from statreg.selection.search import Search, SearchRecipe, TermSearch
@@ -147,7 +148,7 @@ class SelectedFit(SearchedFit):
     @public
     def sentence(self, term: str, level: float = 0.95, exponentiate: bool = False) -> str:
         """One coefficient as a paper would print it."""
-        return f"{type(self.chosen).sentence(self, term, level, exponentiate)} (CI and p adjusted for selection)"
+        return f"{coefficient_sentence(self, term, level, exponentiate)} (CI and p adjusted for selection)"
 
     @public
     def confint(self, method: str = "split", level: float = 0.95) -> pd.DataFrame:

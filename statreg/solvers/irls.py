@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from statreg.core.arrays import Array, sum_of_squares, take
+from statreg.core.arrays import Array, minus, sum_of_squares, take
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.core.parallel import in_threads, spans
@@ -171,7 +171,7 @@ def _predictor_at(family: Family, step: Step, position: Array | None, part: Obse
     if position is not None:
         return step.predictor(part.design, position)
     predictor = family.link(family.start(part.response, part.weights))
-    return predictor if part.offset is None else predictor - part.offset
+    return minus(predictor, part.offset)
 
 
 def _linearise_at(family: Family, step: Step, position: Array | None, part: Observations) -> WorkingRows:

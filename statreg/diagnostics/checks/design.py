@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from statreg.core.arrays import take
+from statreg.core.design import Design
 from statreg.core.errors import listing
 from statreg.core.protocols import is_parametric
-from statreg.diagnostics.auxiliary import constant
 from statreg.diagnostics.checks.evidence import Evidence, Finding, graded, passed, problem, skipped
 from statreg.diagnostics.collinearity import inflation
 from statreg.solvers.crossprod import gram
@@ -28,7 +28,7 @@ def check_collinearity(evidence: Evidence) -> Finding:
     if working is not None and working.design is not evidence.training.design and working.design.width == design.width:
         design = working.design.take(evidence.sample)
     columns = [j for group in groups.values() for j in group]
-    design = constant(design.rows).join(design.select(np.array(columns)))
+    design = Design.constant(design.rows).join(design.select(np.array(columns)))
     products = gram(design.shifted(design.centres()), take(evidence.weights, evidence.sample))
     scale = np.sqrt(products.diagonal())
     scale[scale == 0] = 1

@@ -159,7 +159,7 @@ class _Grid:
         refuse_too_many(fit, self.size)
         frame, groups = self._rows(is_linear(fit))
         quantities = measure(fit, lambda part: _average(part, frame, groups, self.mean_offset), **resampling)
-        if getattr(self.predictors.parts[0], "absorbed", ()):
+        if fit.absorbed:
             quantities = replace(quantities, unknown=np.ones_like(quantities.unknown))
         names = [free_name(axis.name) for axis in self.shown]
         columns = zip(names, self.shown, crossing(self.shown), strict=True)
@@ -271,19 +271,19 @@ class _Grid:
 
 
 def response_name(fit: Any, scale: str) -> str:
-    response, part = fit.encoder.terms.response, getattr(fit, "fits", (fit,))[0]
+    response, part = fit.encoder.terms.response, fit.parts[0]
     if scale == "original":
         return str(response.children[0].label if len(response.names()) > 1 else response.names()[0])
     if scale == "link" and not is_identity(part.link):
         return f"{response.label} (link scale)"
-    levels = getattr(part, "response_levels", None)
+    levels = fit.response_levels
     event = f"{response.label} = {levels[1]}" if fit.outcome == "binary" and levels else response.label
     return f"P({event})" if fit.outcome in ("binary", "categories") else str(event)
 
 
 def _average(fit: Any, frame: pd.DataFrame, groups: Groups, mean_offset: bool) -> Sums:
     """Absorbed effects enter at their mean over the rows used, and so with `mean_offset` does the offset."""
-    model, training, absorbs = Model(fit, IdentityLink()), fit.training, bool(getattr(fit, "absorbed", ()))
+    model, training, absorbs = Model(fit, IdentityLink()), fit.training, bool(fit.absorbed)
     if training is not None:
         # Columns that only the model's own encoding reads, such as its groups.
         further = [name for name in fit.encoder.memory.columns if name not in frame and name in training.data]

@@ -263,8 +263,7 @@ def with_categories(fit: Any, labels: pd.DataFrame, count: int) -> pd.DataFrame:
     """Repeat the labels for each column of a prediction that has several."""
     if count == len(labels):
         return labels
-    part = getattr(fit, "fits", (fit,))[0]
-    levels = getattr(part, "response_levels", None) or part.predict(part.rows("Effects").frame.iloc[:1]).columns
+    levels = fit.response_levels
     repeated = labels.take(np.tile(np.arange(len(labels)), len(levels))).reset_index(drop=True)
     repeated[free_name(fit.encoder.terms.response.label, labels.columns)] = np.repeat(list(levels), len(labels))
     return repeated

@@ -86,7 +86,7 @@ def measure(
     fit: Any, compute: Callable[[Any], Sums], *, draws: int | None, seed: int | None, n_jobs: Any
 ) -> Quantities:
     """`compute` for the fit or for each imputation's, and for `draws` refits to resampled rows."""
-    parts = getattr(fit, "fits", (fit,))
+    parts = fit.parts
     if draws is not None and len(parts) > 1:
         raise UnsupportedError("The effects of a pooled fit follow Rubin's rules, and take no draws=.")
     sums = tuple(map(compute, parts))

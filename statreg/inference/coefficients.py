@@ -1,4 +1,4 @@
-"""A coefficient as a paper would print it."""
+"""A fit's coefficients in words."""
 
 from typing import Any
 
