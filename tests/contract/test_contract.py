@@ -59,3 +59,12 @@ def test_the_summary_names_the_formula_and_glance_counts_the_rows(kind):
     assert fit.formula.split("~")[0] in str(fit.summary())
     assert fit.title in fit._repr_html_()
     assert fit.glance()["nobs"] == fit.nobs
+
+
+def test_the_traits_agree_with_the_fit(kind):
+    fit = fitted(kind)
+    assert fit.chosen is fit and not fit.searched
+    assert fit.is_pooled == (kind == "pooled")
+    assert all(part.parts == (part,) and part.family == fit.family for part in fit.parts)
+    if fit.response_levels and len(fit.response_levels) > 2:
+        assert tuple(fit.predict(TABLE).columns) == fit.response_levels

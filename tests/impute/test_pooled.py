@@ -175,3 +175,12 @@ def test_pool_refuses_fits_of_different_models(other):
 def test_a_tool_that_takes_one_table_points_to_the_completed_ones():
     with pytest.raises(sr.DataError, match=r"\.completed"):
         sr.correlate(sr.mice(GAPPY[["x", "z"]], m=2, iterations=1))
+
+
+def test_pooled_fits_of_different_families_are_not_nested():
+    small, large = (
+        sr.pool([sr.glm(formula, TABLE.assign(x=TABLE.x + k * TABLE.w), family=family) for k in (0, 0.1)])
+        for formula, family in (("count ~ x", "gaussian"), ("count ~ x + z", "poisson"))
+    )
+    with pytest.raises(sr.OptionError, match="different kinds"):
+        sr.anova(small, large)
