@@ -128,7 +128,7 @@ def _format(values: Mapping[str, Any]) -> str | None:
 
 
 def _described(fit: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    tables = {}
+    tables: dict[str, Any] = {}
     # A learner's table of importances needs its rows, which a saved one lacks.
     with suppress(UnsupportedError):
         tables |= {"coefficients": _records(fit.tidy(**options))} if hasattr(fit, "tidy") else {}

@@ -18,6 +18,7 @@ from statreg.core.parallel import single_threaded_blas
 from statreg.core.protocols import Parametric, require_parametric
 from statreg.inference import restrictions
 from statreg.inference.nested import chosen_test, compare_nested, deviance_columns, titled
+from statreg.inference.pooling import PooledEstimates
 from statreg.inference.wald import wald_test, why_untestable
 from statreg.solvers.families import NegativeBinomial
 from statreg.solvers.likelihood import Likelihood, likelihood_of
@@ -89,7 +90,7 @@ def _by_wald(fit: Parametric, kind: int) -> pd.DataFrame:
     """
     covariance = fit.estimates.covariance
     metric = covariance if kind == 2 else covariance.model or covariance
-    if kind == 1 and fit.is_pooled:
+    if kind == 1 and isinstance(fit.estimates, PooledEstimates):
         metric = replace(covariance, inner=covariance.inner - fit.estimates.between)
     by_term = _restrictions(fit, kind, metric)
     if kind == 2 and covariance.model is not None and any(np.isnan(rows).any() for rows in by_term.values()):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -95,12 +94,12 @@ class PooledFit(ModelFit):
     def parts(self) -> tuple[Any, ...]:
         return self.fits
 
-    @cached_property
-    def family(self) -> Any:
+    @property
+    def family(self) -> Any:  # type: ignore[override]
         return self.fits[0].family
 
-    @cached_property
-    def response_levels(self) -> Any:
+    @property
+    def response_levels(self) -> Any:  # type: ignore[override]
         return self.fits[0].response_levels
 
     @property

@@ -36,7 +36,7 @@ def canvas(
     from statreg.plots.figure import OnceFigure
 
     # Loads the backend. A notebook's changes settings as it loads, and the block below would undo them.
-    plt.draw_if_interactive()
+    plt.draw_if_interactive()  # type: ignore[no-untyped-call]
     with plt.rc_context(_STYLE):
         if ax is not None:
             axes = list(np.ravel(np.asarray(ax, dtype=object)))
