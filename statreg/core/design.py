@@ -185,11 +185,11 @@ class Design:
         order = np.concatenate([block.columns for block in self.blocks]) if self.blocks else np.arange(0)
         return None if (order == np.arange(len(order))).all() else np.argsort(order)
 
-    def dense(self, rows: slice = slice(None)) -> Array:
+    def dense(self, rows: slice = slice(None), scratch: Array | None = None) -> Array:
         """Expand these rows to a Fortran-ordered matrix. For many rows, loop over `chunks()`."""
         count = len(range(*rows.indices(self.rows)))
         require_columns(count, self.block_width)
-        stacked = np.empty((self.block_width, count))
+        stacked = np.empty((self.block_width, count)) if scratch is None else scratch
         fill_blocks(self.blocks, stacked, rows)
         transposed = stacked if self._stacking is None else stacked[self._stacking]
         return (transposed if self.mix is None else self.mix.T @ transposed).T

@@ -5,6 +5,7 @@ its products are sums by cell.
 """
 
 import itertools
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -26,7 +27,7 @@ class _Layout:
     """The design's blocks, split into those to expand (`dense`) and those to sum by cell (`grouped`)."""
 
     def __init__(self, design: Design) -> None:
-        self.design = design
+        self.design, self._buffers = design, threading.local()
         expand_all = design.mix is not None or design.rows * design.width <= SMALL_DESIGN
         self.grouped = [] if expand_all else [b for b in design.blocks if b.by_cell and len(b.columns) > NARROW_FACTOR]
         self.dense = [block for block in design.blocks if block not in self.grouped]
@@ -38,12 +39,25 @@ class _Layout:
         self.chunk = min(chunk_rows(len(self.columns) if self.grouped else design.block_width), SPAN_ROWS)
 
     def expand(self, rows: slice) -> Array:
-        """The dense columns of these rows, one column a row."""
+        """The dense columns of these rows, one column a row. The next call overwrites them."""
+        size = rows.stop - rows.start
         if not self.grouped:
-            return self.design.dense(rows).T
-        out = np.empty((len(self.columns), rows.stop - rows.start))
-        fill_blocks(self.dense, out, rows)
+            return self.design.dense(rows, self._scratch("columns", self.design.block_width, size)).T
+        fill_blocks(self.dense, out := self._scratch("columns", len(self.columns), size), rows)
         return out
+
+    def by_row(self, columns: Array) -> Array:
+        """Expanded columns in the order that a sparse product reads them."""
+        out = self._scratch("rows", *columns.T.shape)
+        np.copyto(out, columns.T)
+        return out
+
+    def _scratch(self, name: str, height: int, width: int) -> Array:
+        """A thread reuses its buffers. Dask's workers return freed memory at once, and fresh pages are slow."""
+        buffers = vars(self._buffers)
+        if len(buffers.get(name, ())) <= height * width:
+            buffers[name] = np.empty((height + 1) * (width + 1))
+        return np.asarray(buffers[name][: height * width].reshape(height, width))
 
     def indicators(self, rows: slice, weights: Array | None) -> Any:
         """A sparse cells × rows matrix of all grouped blocks, times the weights of these rows."""
@@ -86,7 +100,9 @@ def gram(design: Design, weights: Array | None = None) -> Array:
             scale = np.sqrt(scale)
             columns *= scale
         dense = (columns * scale if signed else columns) @ columns.T
-        return dense, layout.indicators(rows, scale) @ columns.T if layout.grouped else np.empty((0, width))
+        return dense, layout.indicators(rows, scale) @ layout.by_row(columns) if layout.grouped else np.empty(
+            (0, width)
+        )
 
     dense, cross = np.zeros((width, width)), np.zeros((layout.starts[-1], width))
     for dense_part, cross_part in in_threads(chunk_products, spans(design.rows, layout.chunk)):
@@ -164,38 +180,50 @@ def cluster_gram(design: Design, scale: Array, clusters: Array, count: int) -> A
     from scipy import sparse
 
     layout = _Layout(design)
-    # In cluster order, a chunk of rows touches a run of clusters, however many there are in all.
-    few = count <= layout.chunk
-    order = None if few else np.argsort(clusters, kind="stable")
-
-    def chunk_sums(rows: slice) -> tuple[int, Array]:
-        chosen = rows if order is None else order[rows]
-        ids = clusters[chosen]
-        low, size = 0 if few else int(ids[0]), len(ids)
-        shape = (count if few else int(ids[-1]) - low + 1, size)
-        summing = sparse.csc_array((scale[chosen], ids - low, np.arange(size + 1)), shape=shape)
-        if not layout.grouped:
-            return low, summing @ design.take(chosen).dense()
-        columns = np.empty((len(layout.columns), size))
-        fill_blocks(layout.dense, columns, chosen)
-        return low, summing @ columns.T
-
-    sums = np.zeros((count, len(layout.columns)))
-    for low, part in in_threads(chunk_sums, spans(design.rows, layout.chunk)):
-        sums[low : low + len(part)] += part
+    sums = (_sums_by_chunk if count <= layout.chunk else _sums_by_column)(layout, scale, clusters, count)
     if not layout.grouped:
         result: Array = sums.T @ sums
         return result
-    membership = sparse.csr_array((scale, clusters, np.arange(design.rows + 1)), shape=(design.rows, count))
-    by_cell = layout.indicators(slice(0, design.rows), None).tocsr() @ membership
-    if by_cell.nnz > 0.05 * by_cell.shape[0] * count:
-        by_cell = by_cell.toarray()
-    result = layout.assemble(sums.T @ sums, by_cell @ sums)
+    cells = layout.indicators(slice(0, design.rows), scale)
+    owners = np.repeat(clusters.astype(np.int32, copy=False), len(layout.grouped))
+    by_cell = sparse.coo_array((cells.data, (cells.indices, owners)), shape=(cells.shape[0], count))
+    by_cell = by_cell.toarray() if by_cell.shape[0] * count <= 4 * by_cell.nnz else by_cell.tocsc()
+    result, products = layout.assemble(sums.T @ sums, by_cell @ sums), by_cell @ by_cell.T
+    products = products.toarray() if sparse.issparse(products) else products
     for (first, above), (second, beside) in itertools.combinations_with_replacement(layout.cell_ranges(), 2):
-        table = by_cell[above] @ by_cell[beside].T
-        table = table.toarray() if sparse.issparse(table) else table
-        _place(result, second.columns, first.columns, second.to_columns(first.to_columns(table).T))
+        _place(result, second.columns, first.columns, second.to_columns(first.to_columns(products[above, beside]).T))
     return result
+
+
+def _sums_by_chunk(layout: _Layout, scale: Array, clusters: Array, count: int) -> Array:
+    """Each cluster's sums of the dense columns, when the clusters are few enough for every chunk to hold them all."""
+    from scipy import sparse
+
+    def chunk_sums(rows: slice) -> Array:
+        size = rows.stop - rows.start
+        summing = sparse.csc_array((scale[rows], clusters[rows], np.arange(size + 1)), shape=(count, size))
+        return np.asarray(summing @ layout.by_row(layout.expand(rows)))
+
+    return sum(in_threads(chunk_sums, spans(len(scale), layout.chunk)), np.zeros((count, len(layout.columns))))
+
+
+def _sums_by_column(layout: _Layout, scale: Array, clusters: Array, count: int) -> Array:
+    """The same for many clusters, where only one column's sums stay within the cache."""
+    design, clusters = layout.design, clusters.astype(np.intp, copy=False)
+    sums = np.zeros((len(layout.columns) if layout.grouped else design.block_width, count))
+    places = np.arange(design.block_width)
+    if layout.grouped:
+        places[layout.columns] = np.arange(len(layout.columns))
+
+    def add_block(block: Block) -> None:
+        for rows in spans(design.rows, max(2 * count, chunk_rows(len(block.columns)))):
+            block.fill(columns := np.empty((len(block.columns), rows.stop - rows.start)), rows)
+            columns *= scale[rows]
+            for j, column in zip(places[block.columns], columns, strict=True):
+                sums[j] += np.bincount(clusters[rows], column, count)
+
+    for_each(add_block, layout.dense)
+    return np.asarray(sums.T if design.mix is None else sums.T @ design.mix)
 
 
 def _codes(block: Block) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from statreg.core.arrays import Array
 from statreg.core.errors import FitError
@@ -16,6 +16,7 @@ from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.least_squares import Problem, Solution
 
 MAX_STEPS = 200
+_NOT_CONVERGED = "The quantile fit did not converge. Look for a response or weights of extreme size."
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +105,14 @@ def _interior_point(
         pull = 1 / (over / free + under / held)
         rooted = columns * np.sqrt(pull)
         normal = rooted @ rooted.T
-        factor = linalg.cho_factor(
-            normal + np.diag(1e-14 * normal.diagonal() + 1e-20 * normal.trace()), check_finite=False
-        )
+        # SciPy's wrappers would cost more than the small solves themselves.
+        factor, failed = lapack.dpotrf(normal + np.diag(1e-14 * normal.diagonal() + 1e-20 * normal.trace()))
+        if failed:
+            raise FitError(_NOT_CONVERGED)
         lift_under, lift_over, slack = -under, -over, columns @ held - target
         for corrector in (False, True):
             right = lift_under - lift_over
-            step = linalg.cho_solve(factor, columns @ (pull * right) + slack, check_finite=False)
+            step = lapack.dpotrs(factor, columns @ (pull * right) + slack)[0]
             d_held = pull * (right - step @ columns)
             by_held, by_free = d_held / held, d_held / free
             d_under, d_over = lift_under - under * by_held, lift_over + over * by_free
@@ -125,7 +127,7 @@ def _interior_point(
         held, free = held + dual * d_held, free - dual * d_held
         position, under, over = position + primal * step, under + primal * d_under, over + primal * d_over
     else:
-        raise FitError("The quantile fit did not converge. Look for a response or weights of extreme size.")
+        raise FitError(_NOT_CONVERGED)
     # The fit passes through the rows whose multiplier ends inside its range. Put it through them exactly.
     on = np.minimum(held, free) / weights > over + under
     correction, _, rank, _ = np.linalg.lstsq(columns[:, on].T, (response - position @ columns)[on], 1e-9)

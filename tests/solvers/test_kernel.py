@@ -53,6 +53,21 @@ def test_products_equal_dense_algebra(seed, rows, kinds):
     assert_allclose(cluster_gram(design, signed, clusters, count), sums.T @ sums, **close)
 
 
+@pytest.mark.parametrize("kinds", [["number"], ["contrasts", "number", "slopes"]])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_more_clusters_than_a_chunk_has_rows(kinds, mixed):
+    rng, rows, count = np.random.default_rng(0), 150_000, 70_000
+    design, matrix = random_design(rng, rows, kinds)
+    order = rng.permutation(design.width)
+    design, matrix = design.select(order), matrix[:, order]
+    if mixed:
+        mix = rng.normal(size=(design.width, 2))
+        design, matrix = Design(rows, design.blocks, mix=mix), matrix @ mix
+    scale, clusters = rng.normal(size=rows), rng.integers(0, count, rows)
+    sums = np.array([np.bincount(clusters, scale * column) for column in matrix.T])
+    assert_allclose(cluster_gram(design, scale, clusters, count), sums @ sums.T, rtol=1e-9, atol=1e-6)
+
+
 @given(st.integers(0, 99), st.sampled_from([150, 9_000]), st.lists(BLOCK_KINDS, min_size=1, max_size=3))
 def test_a_repeated_column_is_aliased_in_place(seed, rows, kinds):
     rng = np.random.default_rng(seed)
