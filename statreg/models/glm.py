@@ -83,7 +83,7 @@ class GlmSpec(ModelSpec):
 
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> ModelFit:
         if len(parse_formula(self.formula).parts) > 1:
-            from statreg.models.absorbed_glm import estimate_glm
+            from statreg.models.econometric.absorbed_glm import estimate_glm
 
             return estimate_glm(self, data, like)
         family = self.make_family()
@@ -157,7 +157,7 @@ class GlmFit(GeneralisedFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own results for the same rows, family, weights and offset, less any aliased columns."""
-        from statreg.models.statsmodels_exports import glm_results
+        from statreg.models.exports.to_statsmodels import glm_results
 
         if self.is_bias_corrected:
             raise UnsupportedError('statsmodels has no Firth correction. Export a fit made with method="ml".')

@@ -60,7 +60,7 @@ class LinearSpec(ModelSpec):
 
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> "LinearFit":
         if len(parse_formula(self.formula).parts) > 1:
-            from statreg.models.absorbed import estimate_linear
+            from statreg.models.econometric.absorbed import estimate_linear
 
             return estimate_linear(self, data, like)
         prepared = self.prepare(data, like, plan=_plan_products)
@@ -200,6 +200,6 @@ class LinearFit(GaussianFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own results for the same rows and columns, less any offset and aliased columns."""
-        from statreg.models.statsmodels_exports import linear_results
+        from statreg.models.exports.to_statsmodels import linear_results
 
         return linear_results(self)

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import statreg as sr
-from statreg.models.named_learners import NAMED
+from statreg.models.learners.named_learners import NAMED
 from tests.contract.table import contract_table
 
 TABLE = contract_table()

@@ -19,10 +19,10 @@ from statreg.formula.syntax import Dot, split
 from statreg.formula.terms import Formula, Term, Terms, expand, parse_formula, update_formula
 from statreg.inference.covariance import classical
 from statreg.io.frames import visible_columns
-from statreg.models.absorbed import absorbed_terms, count_parameters, effect_fields, slope_estimates
+from statreg.models.econometric.absorbed import absorbed_terms, count_parameters, effect_fields, slope_estimates
+from statreg.models.econometric.iv_fit import AbsorbedIvFit, IvFit, IvTraining
 from statreg.models.entry import fit_model
 from statreg.models.groups import as_factors, learn_grouping
-from statreg.models.iv_fit import AbsorbedIvFit, IvFit, IvTraining
 from statreg.models.parametric import named_estimates
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.absorb import Absorber

@@ -123,7 +123,7 @@ class AbsorbedLinearFit(AbsorbedFit, LinearFit):
     @public
     def to_linearmodels(self) -> Any:
         """linearmodels' `AbsorbingLS` results for the same rows and columns, less any offset and aliased columns."""
-        from statreg.models.linearmodels_exports import absorbing_results
+        from statreg.models.exports.to_linearmodels import absorbing_results
 
         return absorbing_results(self)
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from statreg.core.protocols import require_scored
 from statreg.formula.model_frame import groupings
-from statreg.models.exports import design_frame, library_call, response_series
-from statreg.models.iv_fit import IvFit
-from statreg.models.panel_fit import PanelFit
+from statreg.models.econometric.iv_fit import IvFit
+from statreg.models.econometric.panel_fit import PanelFit
+from statreg.models.exports.shared import design_frame, library_call, response_series
 from statreg.models.parametric import ParametricFit
 from statreg.solvers.least_squares import least_squares
 

@@ -16,7 +16,7 @@ from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Name
 from statreg.formula.terms import parse_formula
 from statreg.io.frames import as_frame
-from statreg.models.named_learners import NAMED
+from statreg.models.learners.named_learners import NAMED
 
 _RESPONSE = "(response)"
 

@@ -19,11 +19,11 @@ from statreg.formula.columns import as_factor
 from statreg.formula.encoder import with_levels
 from statreg.formula.values import Factor, Matrix
 from statreg.inference.covariance import CovarianceChoice
-from statreg.models import estimators
 from statreg.models.entry import fit_model
 from statreg.models.fit import ModelFit
-from statreg.models.named_learners import NAMED, NamedLearner, Problem, canonical_name
-from statreg.models.permutation import permutation_importance, plot_importance
+from statreg.models.learners import estimators
+from statreg.models.learners.named_learners import NAMED, NamedLearner, Problem, canonical_name
+from statreg.models.learners.permutation import permutation_importance, plot_importance
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.reporting.summary import summarise
 from statreg.selection.folds import FoldPlan

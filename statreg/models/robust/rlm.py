@@ -152,7 +152,7 @@ class RobustFit(ScoredFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own `RLM` results for the same rows and columns. Weights are multiplied into them."""
-        from statreg.models.statsmodels_exports import robust_results
+        from statreg.models.exports.to_statsmodels import robust_results
 
         if self.spec.method in _BY_SUBSETS:
             raise UnsupportedError(f"statsmodels has no such model ({self.title}).")

@@ -12,7 +12,7 @@ import pygam
 from statreg.core.errors import UnsupportedError
 from statreg.formula.smooths import Curve
 from statreg.formula.values import as_numbers
-from statreg.models.gam_fit import GamFit
+from statreg.models.smooth.gam_fit import GamFit
 
 _MODELS = {
     ("gaussian", "identity"): pygam.LinearGAM,

@@ -15,7 +15,7 @@ from statreg.core.errors import DataError, OptionError
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public, whole_number
 from statreg.core.protocols import Fit
-from statreg.models.shrunken import (
+from statreg.models.shrinkage.shrunken import (
     ShrunkenFit,
     ShrunkenSpec,
     Tracer,

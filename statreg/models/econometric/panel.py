@@ -16,11 +16,11 @@ from statreg.core.training import Training
 from statreg.formula.periods import Positions, locate
 from statreg.formula.syntax import Name, quote
 from statreg.inference.covariance import classical
-from statreg.models.absorbed import within_fields
+from statreg.models.econometric.absorbed import within_fields
+from statreg.models.econometric.panel_fit import PanelFit, PanelShape, PanelTraining, TransformedFit, WithinFit
 from statreg.models.entry import fit_model
 from statreg.models.groups import as_factors, learn_grouping
 from statreg.models.lm import least_squares_statistics, regress, retested
-from statreg.models.panel_fit import PanelFit, PanelShape, PanelTraining, TransformedFit, WithinFit
 from statreg.models.parametric import named_estimates
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.least_squares import Problem, least_squares

@@ -20,7 +20,7 @@ from statreg.core.training import WorkingProblem
 from statreg.models.entry import fit_model
 from statreg.models.fit import ModelFit
 from statreg.models.parametric import named_estimates
-from statreg.models.quantile_set import QuantileSet
+from statreg.models.robust.quantile_set import QuantileSet
 from statreg.models.scored import ScoredFit
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.crossprod import gram
@@ -151,6 +151,6 @@ class QuantileFit(ScoredFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own `QuantReg` results for the same rows and columns, with this fit's covariance."""
-        from statreg.models.statsmodels_exports import quantile_results
+        from statreg.models.exports.to_statsmodels import quantile_results
 
         return quantile_results(self)

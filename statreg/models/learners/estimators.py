@@ -7,7 +7,7 @@ from typing import Any
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, UnsupportedError, did_you_mean, is_refit, listing
 from statreg.core.parallel import cores
-from statreg.models.bart import Bart
+from statreg.models.learners.bart import Bart
 
 
 def option_names(estimator: Any) -> Collection[str]:

@@ -12,7 +12,7 @@ from statreg.core.design import Design
 from statreg.core.errors import FormulaError
 from statreg.core.options import public
 from statreg.core.protocols import Fit
-from statreg.models.categorical import CategoricalFit, likelihood_fields, response_factor, row_weights
+from statreg.models.categories.categorical import CategoricalFit, likelihood_fields, response_factor, row_weights
 from statreg.models.entry import fit_model
 from statreg.models.spec import ModelSpec
 from statreg.solvers.categories import MultinomialLikelihood, level_chances
@@ -99,6 +99,6 @@ class MultinomialFit(CategoricalFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own `MNLogit` results for the same rows and columns."""
-        from statreg.models.statsmodels_exports import multinomial_results
+        from statreg.models.exports.to_statsmodels import multinomial_results
 
         return multinomial_results(self)

@@ -16,7 +16,7 @@ from statreg.core.options import one_of, public
 from statreg.core.protocols import Fit
 from statreg.formula.syntax import Call, Node, ungroup
 from statreg.formula.values import Factor, is_number
-from statreg.models.categorical import CategoricalFit, likelihood_fields, response_factor, row_weights
+from statreg.models.categories.categorical import CategoricalFit, likelihood_fields, response_factor, row_weights
 from statreg.models.entry import fit_model
 from statreg.models.spec import ModelSpec
 from statreg.solvers.categories import LATENTS, CumulativeLikelihood, thresholds_with_ends
@@ -136,6 +136,6 @@ class OrdinalFit(CategoricalFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own `OrderedModel` results. It gives the thresholds after the first as log increments."""
-        from statreg.models.statsmodels_exports import ordinal_results
+        from statreg.models.exports.to_statsmodels import ordinal_results
 
         return ordinal_results(self, self.spec.link)

@@ -15,7 +15,7 @@ from statreg.core.numbers import format_number, format_p
 from statreg.core.options import public
 from statreg.core.training import Training, WorkingProblem
 from statreg.inference.covariance import CovarianceChoice, clusters_of
-from statreg.models.absorbed import AbsorbedFit
+from statreg.models.econometric.absorbed import AbsorbedFit
 from statreg.models.lm import regress, retested
 from statreg.models.parametric import ParametricFit
 from statreg.models.scored import estimates_on, trailing_test
@@ -182,7 +182,7 @@ class IvFit(ParametricFit):
     @public
     def to_linearmodels(self) -> Any:
         """linearmodels' own results for the same rows and columns, less any offset and aliased columns."""
-        from statreg.models.linearmodels_exports import iv_results
+        from statreg.models.exports.to_linearmodels import iv_results
 
         return iv_results(self)
 

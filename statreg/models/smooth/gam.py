@@ -25,11 +25,11 @@ from statreg.formula.smooths import AdditiveEncoder, SmoothLearner, joined, refu
 from statreg.inference.covariance import classical
 from statreg.inference.posterior import Posterior
 from statreg.models.entry import fit_model
-from statreg.models.gam_fit import GamFit, GaussianGamFit, GeneralisedGamFit
-from statreg.models.gam_layout import Layout
 from statreg.models.gaussian import unlog_for
 from statreg.models.generalised import glm_statistics, glm_training, warn_of_doubts, warn_of_separation
 from statreg.models.response import Response, prepare_with_response
+from statreg.models.smooth.gam_fit import GamFit, GaussianGamFit, GeneralisedGamFit
+from statreg.models.smooth.gam_layout import Layout
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.additive import AdditiveSolution, solve_gaussian, solve_generalised
 from statreg.solvers.banded import column_means

@@ -92,7 +92,7 @@ class GamFit(ParametricFit):
     @public
     def to_pygam(self) -> Any:
         """pygam's own model, fitted with the chosen smoothing. Its `columns_` name the columns of its X."""
-        from statreg.models.pygam_export import pygam_model
+        from statreg.models.exports.to_pygam import pygam_model
 
         return pygam_model(self)
 

@@ -23,7 +23,7 @@ from statreg.formula.terms import Formula, Term, Terms, expand, parse_formula, t
 from statreg.io.frames import visible_columns
 from statreg.models.entry import fit_model
 from statreg.models.groups import Grouping, as_factors, learn_grouping
-from statreg.models.mixed_fit import MixedEstimates, MixedFit, RandomTerm
+from statreg.models.mixed.mixed_fit import MixedEstimates, MixedFit, RandomTerm
 from statreg.models.parametric import named_estimates
 from statreg.models.spec import ModelSpec
 from statreg.solvers.least_squares import least_squares

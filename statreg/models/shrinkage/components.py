@@ -12,7 +12,7 @@ from statreg.core.errors import OptionError, counted, is_refit
 from statreg.core.options import one_of, public, whole_number
 from statreg.core.protocols import Fit
 from statreg.models.response import Response
-from statreg.models.shrunken import ShrunkenFit, ShrunkenSpec, fit_shrunken, least_squares_tracer
+from statreg.models.shrinkage.shrunken import ShrunkenFit, ShrunkenSpec, fit_shrunken, least_squares_tracer
 from statreg.models.spec import Prepared
 from statreg.solvers.components import partial_least_squares, principal_components
 from statreg.solvers.standardised import FoldedLeastSquares, Sample

@@ -17,7 +17,7 @@ from statreg.formula.periods import Positions, locate
 from statreg.formula.syntax import Name
 from statreg.inference.covariance import CovarianceChoice, model_estimates
 from statreg.inference.panel_covariance import panel_covariance
-from statreg.models.absorbed import AbsorbedLinearFit
+from statreg.models.econometric.absorbed import AbsorbedLinearFit
 from statreg.models.lm import retested
 from statreg.models.parametric import ParametricFit
 from statreg.models.scored import estimates_on
@@ -94,7 +94,7 @@ class PanelFit(ParametricFit):
     @public
     def to_linearmodels(self) -> Any:
         """linearmodels' own results for the same rows and columns, less any offset and aliased columns."""
-        from statreg.models.linearmodels_exports import panel_results
+        from statreg.models.exports.to_linearmodels import panel_results
 
         return panel_results(self)
 

@@ -15,7 +15,7 @@ from statreg.core.options import public
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
 from statreg.formula.values import Factor, take_rows
-from statreg.models.absorbed import (
+from statreg.models.econometric.absorbed import (
     AbsorbedFit,
     Effect,
     absorbed_terms,

@@ -152,6 +152,6 @@ class MixedFit(ParametricFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own `MixedLM` results, for one grouping and any single effects nested in it."""
-        from statreg.models.statsmodels_exports import mixed_results
+        from statreg.models.exports.to_statsmodels import mixed_results
 
         return mixed_results(self)

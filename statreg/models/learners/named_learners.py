@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from statreg.core.errors import OptionError, did_you_mean, listing
-from statreg.models.bart import Bart
+from statreg.models.learners.bart import Bart
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from statreg.core.options import public
 from statreg.core.protocols import require_scored
 from statreg.core.results import TestResult
 from statreg.inference.covariance import CovarianceChoice
+from statreg.models.econometric.panel_fit import PanelFit
 from statreg.models.lm import regress
-from statreg.models.panel_fit import PanelFit
 from statreg.models.scored import trailing_test
 
 

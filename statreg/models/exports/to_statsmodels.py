@@ -7,10 +7,10 @@ import pandas as pd
 
 from statreg.core.arrays import rows_by_group
 from statreg.core.errors import UnsupportedError
-from statreg.models.categorical import CategoricalFit
-from statreg.models.exports import design_frame, library_call, response_series
+from statreg.models.categories.categorical import CategoricalFit
+from statreg.models.exports.shared import design_frame, library_call, response_series
 from statreg.models.generalised import GeneralisedFit
-from statreg.models.mixed_fit import MixedFit
+from statreg.models.mixed.mixed_fit import MixedFit
 from statreg.models.parametric import ParametricFit
 
 _PURPOSE = "to_statsmodels()"

@@ -1,0 +1,1 @@
+"""Fits as other libraries' own objects."""

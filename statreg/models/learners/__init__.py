@@ -1,0 +1,1 @@
+"""scikit-learn's estimators behind a formula, and formulas as estimators."""

@@ -1,0 +1,1 @@
+"""Penalised and component regression."""
