@@ -93,7 +93,7 @@ def test_the_call_reproduces_the_fit(kind):
     from sklearn.linear_model import LogisticRegression
 
     fit = KINDS[kind](TABLE)
-    if hasattr(fit, "fits") and not hasattr(fit.spec, "imputer"):
+    if fit.is_pooled and not hasattr(fit.spec, "imputer"):
         assert "sr.pool" in script(fit)
         return
     again = rerun(fit, fit.training.data, LogisticRegression=LogisticRegression)
