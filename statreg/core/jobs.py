@@ -10,7 +10,7 @@ import numpy as np
 
 from statreg.core.annotations import is_real
 from statreg.core.errors import recording
-from statreg.core.options import whole_number
+from statreg.core.options import checked_seed, whole_number
 from statreg.core.parallel import cores, in_threads, one_thread
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ def run_jobs(task: Callable[[T], U], items: Sequence[T], *, n_jobs: Any = 1, lab
 
 def seeds(seed: int | None, count: int) -> list[np.random.SeedSequence]:
     """Independent streams for `np.random.default_rng`."""
-    return np.random.SeedSequence(None if seed is None else whole_number("seed", seed, 0)).spawn(count)
+    return np.random.SeedSequence(checked_seed(seed)).spawn(count)
 
 
 def _quietly(task: Callable[[T], U], item: T) -> U:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
+from statreg.core.arrays import minus
 from statreg.core.errors import UnsupportedError
 from statreg.models.fit import ModelFit
 from statreg.models.parametric import ParametricFit
@@ -23,7 +24,7 @@ def response_series(fit: ModelFit, purpose: str) -> pd.Series:
     """Less any offset."""
     rows, node = fit.rows(purpose), fit.encoder.terms.response
     assert node is not None
-    return pd.Series(rows.response - (0 if rows.offset is None else rows.offset), rows.index, name=node.label)
+    return pd.Series(minus(rows.response, rows.offset), rows.index, name=node.label, copy=True)
 
 
 @contextmanager
