@@ -17,9 +17,9 @@ from statreg.core.protocols import Link, require_scored
 from statreg.core.training import Training, WorkingProblem
 from statreg.diagnostics.influence import influence_columns
 from statreg.formula.encoder import Encoder
-from statreg.models.gaussian import partial_residuals, whole_totals
+from statreg.models.gaussian import whole_totals
 from statreg.models.lazy import by_partition
-from statreg.models.parametric import ParametricFit
+from statreg.models.parametric import ParametricFit, partial_residuals
 from statreg.models.response import Response, observed_response
 from statreg.models.spec import Prepared
 from statreg.solvers.deviances import weighted_sum
