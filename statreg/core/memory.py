@@ -36,7 +36,7 @@ def require_columns(rows: int, width: int) -> None:
 def require_square(width: int) -> None:
     """Before cross-products or a QR triangle. A fit's peak is about six matrices of that size."""
     if 48 * width**2 > ALWAYS_FITS:
-        remedy = 'Use fewer, absorb a large factor as in "y ~ x | group", or fit with sr.ridge or sr.lasso.'
+        remedy = 'Use fewer, shorten a large factor with lump(), or absorb it as in "y ~ x | group".'
         require_memory(6 * width**2, f"The cross-products of {width:,} columns", remedy)
 
 

@@ -25,6 +25,8 @@ def p_adjust(p_values: Any, method: str = "holm") -> Any:
             raise DataError("p_adjust() needs a table with a 'p_value' column.")
         return table.assign(p_adjusted=p_adjust(table["p_value"], method))
     try:
+        if np.iscomplexobj(table):
+            raise DataError("p_adjust() needs real numbers.")
         values = np.asarray(table.to_numpy(float, na_value=np.nan) if isinstance(table, pd.Series) else table, float)
     except (TypeError, ValueError, OverflowError):
         raise DataError("p_adjust() needs numbers between 0 and 1, a table of them, or a fit.") from None

@@ -14,6 +14,7 @@ from statreg.core.jobs import run_jobs
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public, real_number, whole_number
 from statreg.formula.columns import factor_from_series
+from statreg.formula.model_frame import LARGEST_VALUE
 from statreg.formula.values import label
 from statreg.io.frames import as_frame
 from statreg.ratings.neighbours import ITEM, SIMILARITIES, USER, Neighbourhood
@@ -90,10 +91,10 @@ def _read(frame: pd.DataFrame, names: tuple[str, str], rating: str) -> tuple[tup
     if len({*names, rating}) < 3:
         raise OptionError("user, item and rating must be three different columns.")
     if columns[2].dtype.kind not in "fiub":
-        raise DataError(f"The ratings '{rating}' must be numbers, but hold {listing(columns[2].unique()[:3])}.")
+        raise DataError(f"The ratings '{rating}' must be numbers, but hold {listing(columns[2].dropna().head(3))}.")
     ratings = columns[2].to_numpy(dtype=float, na_value=np.nan, copy=True)
-    if np.isinf(ratings).any():
-        raise DataError(f"The ratings '{rating}' hold infinite values.")
+    if (np.abs(ratings) > LARGEST_VALUE).any():
+        raise DataError(f"The ratings '{rating}' hold infinite values, or some too large to square.")
     keep = ~np.isnan(ratings) & columns[USER].notna().to_numpy() & columns[ITEM].notna().to_numpy()
     if dropped := int((~keep).sum()):
         warn(f"Left out {counted(dropped, 'row')} with no user, item or rating.", DataWarning)

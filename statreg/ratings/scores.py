@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from statreg.core.arrays import Array
-from statreg.core.errors import DataError, counted
+from statreg.core.errors import DataError, FormulaError, counted
 from statreg.core.options import public, real_number
 from statreg.core.proportions import wilson_limits
+from statreg.formula.columns import from_series
+from statreg.formula.values import as_numbers
 from statreg.io.frames import aligned
 
 # Where most items have a vote or two, their quartile would let a handful of votes top the list.
@@ -49,15 +52,15 @@ def wilson_interval(successes: Any, trials: Any, level: float = 0.95) -> pd.Data
 def _paired(values: Any, name: str, counts: Any, counts_name: str) -> tuple[pd.Index, Array, Array]:
     """An index and two vectors of doubles. A lone number is repeated."""
     given = {name: values, counts_name: counts}
-    lists = [one for one in given.values() if np.ndim(one)]
+    lists = [one for one in given.values() if is_list_like(one)]
     index = next((one.index for one in lists if isinstance(one, pd.Series)), None)
     frame = pd.DataFrame(index=pd.RangeIndex(len(lists[0]) if lists else 1) if index is None else index)
     vectors = []
     for label, one in given.items():
-        column = aligned(frame, one if np.ndim(one) else [one] * len(frame), label)
+        column = aligned(frame, one if is_list_like(one) else [one] * len(frame), label)
         try:
-            vectors.append(column.to_numpy(dtype=float, na_value=np.nan))
-        except (TypeError, ValueError):
+            vectors.append(as_numbers(from_series(column.rename(label))))
+        except (FormulaError, OverflowError):
             raise DataError(f"{label} must hold numbers, such as a table's column, and not text.") from None
         if np.isinf(vectors[-1]).any():
             raise DataError(f"{label} holds infinite values.")

@@ -116,6 +116,14 @@ class Solution:
         return design.times(np.where(np.isnan(self.coefficients), 0.0, self.coefficients))
 
 
+def refuse_surplus_columns(width: int, rows: int) -> None:
+    if width > max(rows, MOST_COLUMNS_PAST_ROWS):
+        raise FitError(
+            f"The formula makes {width:,} columns, and {rows:,} rows cannot determine them. Ask for fewer terms, or "
+            "fit with sr.ridge, sr.lasso or sr.pls."
+        )
+
+
 def least_squares(design: Design, response: Array, weights: Array | None = None) -> Solution:
     return solve(Problem(design, response, weights))
 
@@ -134,11 +142,7 @@ def solve(rows: Rows, known: tuple[Array, Array] | None = None) -> Solution:
     `known` is a shift and the rows' `cross_products` with it, which saves a pass.
     """
     design, shift = rows.sample.design, rough_shift(rows.sample)
-    if design.width > max(rows.count, MOST_COLUMNS_PAST_ROWS):
-        raise FitError(
-            f"The formula makes {design.width:,} columns, and {rows.count:,} rows cannot determine them. Ask for fewer "
-            "terms, or fit with sr.ridge, sr.lasso or sr.pls."
-        )
+    refuse_surplus_columns(design.width, rows.count)
     with blas_threads_for(design.width):
         solution = None
         if rows.count * design.width**2 > SMALL_QR:

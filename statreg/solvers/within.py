@@ -6,9 +6,10 @@ import numpy as np
 
 from statreg.core.arrays import Array, rough_centre, sum_of_squares
 from statreg.core.design import Block, Design
+from statreg.core.memory import require_columns
 from statreg.core.parallel import SPAN_ROWS, in_threads
 from statreg.solvers.absorb import Absorber
-from statreg.solvers.least_squares import DOUBLE_NOISE, Solution, least_squares
+from statreg.solvers.least_squares import DOUBLE_NOISE, Solution, least_squares, refuse_surplus_columns
 
 # The share of a column's spread that iterative absorbing may leave behind.
 ABSORBING_NOISE = 1e-9
@@ -46,6 +47,7 @@ class WithinSolution:
 
 
 def demean(absorber: Absorber, design: Design) -> Demeaned:
+    require_columns(design.rows, design.width)
     weights, total = absorber.weights, float(absorber.totals[0].sum())
 
     def one(j: int) -> tuple[Array, list[Array], float, float]:
@@ -72,6 +74,7 @@ def demean(absorber: Absorber, design: Design) -> Demeaned:
 
 def within_least_squares(absorber: Absorber, design: Design, response: Array) -> WithinSolution:
     """The design has no intercept."""
+    refuse_surplus_columns(design.width, design.rows)
     both = demean(absorber, design.join(Design.from_columns([response], design.rows)))
     columns = Demeaned(
         both.design.select(np.arange(design.width)), [effect[:, :-1] for effect in both.effects], both.spreads[:-1]

@@ -35,6 +35,7 @@ def test_all_interactions_of_nine(columns, cause):
     ("formula", "cause"),
     [
         ("y ~ factor(g)", r"cross-products of 2,00\d columns"),
+        ("y ~ factor(g) | x0 > 0", "40,000 rows by 2,000 columns"),
         ("y ~ ns(x0, 500)", "40,000 rows by 500 columns"),
         ("y ~ poly(x0, x1, degree = 30)", "40,000 rows by 495 columns"),
         ("y ~ poly(x0, 20):poly(x1, 20)", "40,000 rows by 400 columns"),
