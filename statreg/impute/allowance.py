@@ -48,6 +48,8 @@ def check_allowance(
     with recording(quiet=True):
         parts = [expand(formula, visible_columns(frame), i) for i in range(len(formula.parts))]
     terms = [term for part in parts for term in part.terms if not any(map(is_random_effect, term))]
+    absorbed = _absorbed_numbers(spec, frame) if len(parts) > 1 else {}
+    terms = [tuple(absorbed.get(node, node) for node in term) for term in terms]
     response = [name for name in formula.response.names() if name in treatments]
     inputs = [name for name in _reads(terms) if name in frame.columns]
     imputed = [name for name in inputs if name in treatments]
@@ -57,7 +59,10 @@ def check_allowance(
     flexible = all(treatments[name].method == "forest" for name in (*imputed, *response))
     spans = _Spans(Scope(frame, Memory(spec.context)), known)
     with recording(quiet=True):
-        unknown = [] if flexible else [term for term in terms if not spans.cover(term)]
+        # An absorbed factor may have far too many levels to judge by its columns.
+        wide = [term for term in terms if not set(absorbed.values()).isdisjoint(term)]
+        unknown = [term for term in terms if term not in known and (term in wide or not spans.cover(term))]
+        unknown = [] if flexible else unknown
     suggestion = with_splines(Terms(formula.response, tuple(terms), offsets=parts[0].offsets))
     remedy = f"Impute with sr.mice(data, model={suggestion!r}{_family_option(spec)})."
     if refused := [term for term in unknown if treatments.keys() & _reads([term])]:
@@ -95,6 +100,14 @@ def check_allowance(
             DataWarning,
         )
     return unused
+
+
+def _absorbed_numbers(spec: Any, frame: pd.DataFrame) -> dict[Node, Node]:
+    """Columns that the imputer took as numbers and the model takes as factors. Only a fit knows what it absorbs."""
+    with recording(quiet=True):
+        names = [name for label in spec.fit(frame).absorbed for name in parse(label).names()]
+    numbers = [name for name in names if name in frame and frame[name].dtype.kind in "fiuM"]
+    return {Name(name): Call("factor", (Name(name),)) for name in numbers if frame[name].nunique() > 2}
 
 
 def _known_terms(

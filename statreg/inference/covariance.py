@@ -103,9 +103,9 @@ def estimates_with(fit: Parametric, choice: CovarianceChoice) -> Estimates:
         return base
     with recording(quiet=True) as notes:
         robust = _robust_estimates(fit, base, choice)
-    for note in notes:
+    for note in dict.fromkeys(notes):
         warn(note, FitWarning)
-    return replace(robust, covariance=replace(robust.covariance, notes=tuple(notes)))
+    return replace(robust, covariance=replace(robust.covariance, notes=tuple(dict.fromkeys(notes))))
 
 
 def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice) -> Estimates:
@@ -114,7 +114,7 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
     if choice.kind == "bootstrap":
         from statreg.inference.bootstrap import bootstrap_estimates
 
-        return bootstrap_estimates(fit, base, choice)
+        return _with_lone_levels(fit, bootstrap_estimates(fit, base, choice), choice.cluster)
     rows = scored_rows(fit)
     working, df, unbounded = rows.sample, base.df, base.covariance.unbounded
     if rows.count <= working.parameters:
@@ -131,6 +131,7 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
         lags = newey_west_lags(working, scores) if choice.lags is None else choice.lags
         whole_number(f"With {counted(len(scores), 'row')}, lags", lags, 0, len(scores) - 2)
         meat, label = newey_west_meat(working, scores, lags), f"Newey-West, {counted(lags, 'lag')}"
+        lone = understated_directions(base, rows, [size == 1 for size in cell_sizes(working)], meat, "row")
     else:
         label = str(choice.kind)
         meat, sizes_by_block, moves = rows.reduce(partial(_by_row, label), _add_by_row)
@@ -146,6 +147,20 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
     if choice.cluster is not None and len(sizes) > 1:
         covariance = _without_negative_variances(covariance)
     return replace(base, covariance=covariance, df=df)
+
+
+def _with_lone_levels(fit: Parametric, drawn: Estimates, cluster: str | None) -> Estimates:
+    """A level within one cluster or row is the same in every draw that has it, just as a sandwich sees it."""
+    working = fit.rows("The bootstrap").working
+    if working is None:
+        return drawn
+    rows, base = scored_rows(fit), model_estimates(fit)
+    if cluster is not None:
+        lone = _clustered(fit, base, rows, cluster, "HC0")[2]
+    else:
+        meat = heteroskedastic_meat(working, "HC0", None)
+        lone = understated_directions(base, rows, [size == 1 for size in cell_sizes(working)], meat, "row")
+    return replace(drawn, covariance=replace(drawn.covariance, understated=np.transpose(lone) if lone else None))
 
 
 def scored_rows(fit: Parametric) -> Parts[WorkingProblem]:

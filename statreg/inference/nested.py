@@ -69,9 +69,7 @@ def compare_nested(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
         return titled(_by_wald(fits), "Nested models", test, largest)
     fits = [fit.comparable() if hasattr(fit, "comparable") else fit for fit in fits]
     for small, large in (sorted(pair, key=_size) for pair in itertools.pairwise(fits)):
-        # Smooths and absorbed effects are not in the design, or not all of them, so their nesting cannot be seen.
-        if not any(len(parse_formula(fit.spec.formula).parts) > 1 or has_smooths(fit) for fit in (small, large)):
-            check_nested(small, large)
+        check_nested(small, large)
     df_resid = np.array([fit.counts.used - _size(fit) for fit in fits])
     df = np.append(np.nan, np.diff([_size(fit) for fit in fits]))
     table: dict[str, Any] = {"model": [fit.spec.formula for fit in fits], "df_resid": df_resid}

@@ -191,26 +191,60 @@ def nesting(small: Parametric, large: Parametric) -> tuple[Array, Array]:
 
 
 def check_nested(small: Parametric, large: Parametric) -> None:
-    """One random mixture of the small model's columns stands for them all."""
+    """Refuse a small model that is no special case of the large one."""
+    if has_smooths(small) or has_smooths(large):
+        # Under a penalty nesting is approximate, but the large model must at least read the small one's columns.
+        nested = _columns_read(small) <= _columns_read(large)
+    else:
+        nested = _random_effects(small) <= _random_effects(large) and _spans(large, small)
+    if not nested:
+        raise not_nested(small, large)
+
+
+def _columns_read(fit: Parametric) -> set[str]:
+    return {name for node in fit.encoder.terms.variables for name in node.names()} & set(fit.encoder.memory.columns)
+
+
+def _random_effects(fit: Parametric) -> set[tuple[int, str]]:
+    """Each by its count of groups, since one grouping may go by several names."""
+    terms = getattr(fit, "random_terms", ())
+    return {(len(term.grouping.levels), name) for term in terms for name in term.encoder.names}
+
+
+def _spans(large: Parametric, small: Parametric) -> bool:
+    """One random mixture of the small model's columns and absorbed effects stands for them all."""
     inner, outer = small.training, large.training
     offsets_agree = set(small.encoder.terms.offsets) == set(large.encoder.terms.offsets)
-    if (offsets_agree and set(small.estimates.names) <= set(large.estimates.names)) or inner is None or outer is None:
-        return
+    named = set(small.estimates.names) <= set(large.estimates.names) and set(small.absorbed) <= set(large.absorbed)
+    if (offsets_agree and named) or inner is None or outer is None:
+        return True
     sample = inner.design.take(slice(None, None, max(1, inner.design.rows // 500))).dense()
-    spread = sample.std(axis=0)
-    mixture = np.random.default_rng(0).uniform(1, 2, len(spread)) / np.where(spread > 0, spread, 1)
+    spread, rng = sample.std(axis=0), np.random.default_rng(0)
+    mixture = rng.uniform(1, 2, len(spread)) / np.where(spread > 0, spread, 1)
+    vector = inner.design.times(mixture) + _or_zero(inner.offset) - _or_zero(outer.offset)
+    for codes in () if inner.working is None else inner.working.absorbed:
+        vector = vector + rng.uniform(1, 2, codes.max() + 1)[codes]
     design = outer.design
+    if outer.working is not None and outer.working.absorbed:
+        from statreg.solvers.absorb import Absorber
+        from statreg.solvers.within import within_least_squares
+
+        return _is_rounding(
+            within_least_squares(Absorber(outer.working.absorbed, None), design, vector).residuals, vector
+        )
     if large.encoder.terms.intercept and not design.intercept:
         design = Design.constant(design.rows).join(design)
-    if within_span(design, inner.design.times(mixture) + _or_zero(inner.offset) - _or_zero(outer.offset)) is None:
-        raise not_nested(small, large)
+    return within_span(design, vector) is not None
 
 
 def within_span(design: Design, vector: Array) -> Array | None:
     """The coefficients that give this vector, or None if the columns cannot."""
     solution = least_squares(design, vector)
-    allowed = 1e-6 * vector.std() + 1e-10 * np.abs(vector).max()
-    return solution.coefficients if np.abs(vector - solution.predict(design)).max() <= allowed else None
+    return solution.coefficients if _is_rounding(vector - solution.predict(design), vector) else None
+
+
+def _is_rounding(residuals: Array, vector: Array) -> bool:
+    return bool(np.abs(residuals).max() <= 1e-6 * vector.std() + 1e-10 * np.abs(vector).max())
 
 
 def not_nested(small: Parametric, large: Parametric) -> FitError:

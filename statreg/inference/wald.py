@@ -46,7 +46,8 @@ def joint_test(estimates: Estimates, combinations: Array, targets: Array | float
     covariance, count = estimates.covariance, len(combinations)
     gaps = combinations @ estimates.solution - targets
     scale = np.sqrt(np.abs(covariance.inner.diagonal()))
-    if not (count and np.isfinite(scale).all() and np.isfinite(gaps).all() and _has_test(covariance, combinations)):
+    finite = len(scale) and np.isfinite(scale).all() and np.isfinite(gaps).all()
+    if not (count and finite and _has_test(covariance, combinations)):
         return np.nan, np.nan
     scale[scale == 0] = 1
     # An orthonormal basis for the restrictions keeps the design's conditioning out of the inverse.

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import OptionError, UnsupportedError
-from statreg.core.options import one_of, public
+from statreg.core.errors import OptionError
+from statreg.core.options import public
 from statreg.core.partitions import Parts, in_partition
 from statreg.core.protocols import Fit, Link, require_scored
 from statreg.diagnostics.influence import influence_columns
@@ -74,15 +74,6 @@ class GaussianFit(ParametricFit):
 
     @public
     @by_partition
-    def residuals(self, type: str = "response") -> Any:
-        """Observed less fitted. "pearson" and "deviance" are times the root of the weights; "partial" is by term."""
-        if one_of("type", type, ["response", "working", "pearson", "deviance", "partial"]) == "partial":
-            return partial_residuals(self)
-        residuals, weights = super().residuals(), self.rows("residuals()").weights
-        return residuals if weights is None or type in ("response", "working") else residuals * np.sqrt(weights)
-
-    @public
-    @by_partition
     def augment(self) -> pd.DataFrame:
         """For the rows used: fitted values, residuals, leverage, Cook's distance and scaled residuals."""
         return (
@@ -96,18 +87,6 @@ class GaussianFit(ParametricFit):
         if self.unlog is None:
             return super().unlogging()
         return self.unlog if mean else Unlog(self.unlog.rate, self.unlog.start)
-
-
-def partial_residuals(fit: Any) -> pd.DataFrame:
-    """A column for each term: the working residuals plus its share of the fit, centred if there is a constant."""
-    if in_partition():
-        raise UnsupportedError("Partial residuals need the rows in memory. Fit on the frame's .compute().")
-    training, residuals, table = fit.rows("residuals()"), fit.residuals("working").to_numpy(), {}
-    for term, own in fit.estimates.terms.items():
-        columns = np.array(own, dtype=int)
-        share = training.design.select(columns).times(fit.estimates.solution[columns])
-        table[term] = residuals + share - share.mean() * fit.encoder.terms.intercept
-    return pd.DataFrame(table, training.index)
 
 
 def noise_variances(fit: Fit, rows: NewRows, weights: Any) -> Array | float:

@@ -10,6 +10,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listing, recording, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, public
+from statreg.core.partitions import in_partition
 from statreg.core.protocols import IdentityLink, Link
 from statreg.formula.encoder import Encoder, NewRows
 from statreg.inference.covariance import CovarianceChoice, estimates_with
@@ -17,7 +18,7 @@ from statreg.inference.prediction import linear_predictor, predictor_variances, 
 from statreg.inference.wald import coefficient_table, wald_columns
 from statreg.models.entry import bind_options
 from statreg.models.fit import ModelFit
-from statreg.models.lazy import predicts_by_partition
+from statreg.models.lazy import by_partition, predicts_by_partition
 from statreg.reporting.summary import coefficient_rows, summarise
 from statreg.solvers.least_squares import Solution
 from statreg.tables.table import Facts, Summary, Table
@@ -85,6 +86,15 @@ class ParametricFit(ModelFit):
             "bootstrap", fit.spec.covariance.cluster, None, own.draws if draws is None else draws, seed
         )
         return bootstrap_limits(fit, level, choice, n_jobs)
+
+    @public
+    @by_partition
+    def residuals(self, type: str = "response") -> Any:
+        """Observed less fitted. "pearson" and "deviance" are times the root of the weights; "partial" is by term."""
+        if one_of("type", type, ["response", "working", "pearson", "deviance", "partial"]) == "partial":
+            return partial_residuals(self)
+        residuals, weights = super().residuals(), self.rows("residuals()").weights
+        return residuals if weights is None or type in ("response", "working") else residuals * np.sqrt(weights)
 
     @public
     def sentence(self, term: str, level: float = 0.95, exponentiate: bool = False) -> str:
@@ -207,6 +217,18 @@ class ParametricFit(ModelFit):
         first = "Exp(estimate)" if exponentiate else "Estimate"
         table = coefficient_rows(self.tidy(level, exponentiate), symbol, level, first=first)
         return (replace(table, notes=("Standard errors are those of the log.",)) if exponentiate else table,)
+
+
+def partial_residuals(fit: Any) -> pd.DataFrame:
+    """A column for each term: the working residuals plus its share of the fit, centred if there is a constant."""
+    if in_partition():
+        raise UnsupportedError("Partial residuals need the rows in memory. Fit on the frame's .compute().")
+    training, residuals, table = fit.rows("residuals()"), fit.residuals("working").to_numpy(), {}
+    for term, own in fit.estimates.terms.items():
+        columns = np.array(own, dtype=int)
+        share = training.design.select(columns).times(fit.estimates.solution[columns])
+        table[term] = residuals + share - share.mean() * fit.encoder.terms.intercept
+    return pd.DataFrame(table, training.index)
 
 
 def named_estimates(encoder: Encoder, solution: Solution, covariance: Covariance, df: float) -> Estimates:

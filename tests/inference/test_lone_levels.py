@@ -51,6 +51,15 @@ def test_the_same_holds_for_a_glm_and_for_one_row():
     assert untested("y ~ x + first", firms().assign(first=np.eye(160)[0]), vcov="HC1")[1] == ["first"]
 
 
+@pytest.mark.parametrize("options", [{"vcov": "HAC"}, {"vcov": "bootstrap"}, {"vcov": "bootstrap", "cluster": "firm"}])
+def test_the_same_holds_for_newey_west_and_the_bootstrap(options):
+    table = firms().assign(kind=["rare", *["a", "b", "c"] * 53])
+    with pytest.warns(sr.StatregWarning) as caught:
+        tidy = sr.lm("y ~ x + kind", table, **options).tidy()
+    assert sum("within a single" in str(warning.message) for warning in caught) == 1
+    assert tidy["p_value"].isna().tolist() == [False] * 4 + [True]
+
+
 def test_every_tool_withholds_it_even_when_pooled_or_loaded(tmp_path):
     fit, _ = untested("y ~ x + region", firms(), cluster="firm")
     fit.save(tmp_path / "fit")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import OptionError, UnsupportedError, listing
+from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listing, warn
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, proportion, public, whole_number
 from statreg.core.protocols import IdentityLink
@@ -33,6 +33,7 @@ from statreg.inference.restrictions import has_smooths
 from statreg.tables.frames import label_text
 
 MOST_GRID_ROWS = 2_000_000
+FEW_DF = 30
 _WEIGHTS = {
     "equal": "with equal weights",
     "proportional": "in proportion to their rows",
@@ -72,6 +73,12 @@ def emmeans(
         raise OptionError(f"df must be a positive number, or math.inf for the normal distribution; not {df!r}.")
     if df is None and _has_normal_limits(fit):
         df = math.inf
+        if draws is None and (own := float(np.min(fit.estimates.df))) < FEW_DF:
+            warn(
+                f"As in R, these tests and limits take the dispersion as known, but it rests on {own:g} df, so they "
+                f"are too hopeful. Pass df={own:g}.",
+                FitWarning,
+            )
     return replace(result, quantities=replace(result.quantities, df=df)).announced()
 
 
