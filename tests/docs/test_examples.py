@@ -40,5 +40,5 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_the_reference_lists_every_public_name():
-    listed = re.findall(r"(?m)^\.\. auto\w+:: (\w+)", (ROOT / "docs" / "reference.md").read_text("utf-8"))
+    listed = re.findall(r"(?m)^\.\. auto\w+:: (?:statreg\.)?(\w+)", (ROOT / "docs" / "reference.md").read_text("utf-8"))
     assert set(listed) == set(sr.__all__)
