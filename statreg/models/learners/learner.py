@@ -129,8 +129,7 @@ class LearnerSpec(ModelSpec):
         if levels is None and self.calibrate is not None:
             raise OptionError("calibrate= adjusts the probabilities of classes, and this response is numeric.")
         target = response.astype(np.intp) if levels else minus(response, offset)
-        scaled = bool(self.named and self.named.scaled) if self.scale is None else self.scale
-        scaling = Scaling.learn(prepared.design, None if levels else target, weights) if scaled else Scaling()
+        scaling = self._scaling(prepared.design, None if levels else target, weights)
         columns = scaling.columns(prepared.design)
         if self.named and weights is not None:
             # Penalties are set for weights that average one.
@@ -147,6 +146,13 @@ class LearnerSpec(ModelSpec):
             response_levels=levels,
         )
         return replace(fit, training=prepared.training(response, fit.predict_columns(columns, offset)))
+
+    def _scaling(self, design: Design, response: Array | None, weights: Array | None) -> "Scaling":
+        if self.scale is None and self.named and self.named.coarse:
+            scaling = Scaling.learn(design, response, weights)
+            return scaling if scaling.is_extreme else Scaling()
+        scaled = bool(self.named and self.named.scaled) if self.scale is None else self.scale
+        return Scaling.learn(design, response, weights) if scaled else Scaling()
 
     def _check_size(self, design: Design) -> None:
         if design.width == design.intercept:
@@ -234,6 +240,13 @@ class Scaling:
         pairs = [(0.0, 1.0) if np.isin(x, (0, 1)).all() else moments(x) for x in cls().columns(design).T]
         centres, spreads = np.array(pairs).T.copy()
         return cls(centres, spreads, *(() if response is None else moments(response)))
+
+    @property
+    def is_extreme(self) -> bool:
+        """scikit-learn's trees hold seven digits, and take values within 1e-7 of each other as tied."""
+        assert self.centres is not None and self.spreads is not None
+        centres, spreads = np.append(self.centres, self.response_centre), np.append(self.spreads, self.response_spread)
+        return bool(((spreads < 1e-4 * np.maximum(np.abs(centres), 1)) | (spreads > 1e30)).any())
 
     def columns(self, design: Design) -> Array:
         """Without the intercept."""

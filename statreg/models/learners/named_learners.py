@@ -26,11 +26,15 @@ class Problem:
 
 @dataclass(frozen=True)
 class NamedLearner:
-    """A `scaled` learner gets standardised numeric columns and response."""
+    """A `scaled` learner gets standardised numeric columns and response.
+
+    A `coarse` one splits in single precision, and gets them only where it could not tell their values apart.
+    """
 
     title: str
     build: Callable[[Problem], Any]
     scaled: bool = False
+    coarse: bool = False
     classifies: bool = True
     most_rows: int | None = None
 
@@ -105,8 +109,8 @@ def _neural_network(problem: Problem) -> Any:
 
 
 NAMED = {
-    "random_forest": NamedLearner("Random forest", _random_forest),
-    "bagging": NamedLearner("Bagged trees", _bagging),
+    "random_forest": NamedLearner("Random forest", _random_forest, coarse=True),
+    "bagging": NamedLearner("Bagged trees", _bagging, coarse=True),
     "boosting": NamedLearner("Gradient boosting", _boosting),
     "kernel_ridge": NamedLearner("Kernel ridge", _kernel_ridge, scaled=True, classifies=False, most_rows=20_000),
     "svr": NamedLearner("Support-vector regression", _support_vectors, True, classifies=False, most_rows=100_000),
