@@ -125,6 +125,12 @@ class Design:
         count = len(range(*rows.indices(self.rows))) if isinstance(rows, slice) else len(rows)
         return Design(count, tuple(block.take(rows) for block in self.blocks), self.noise, self.mix)
 
+    @cached_property
+    def _owners(self) -> Array:
+        """The block that holds each column."""
+        owners = np.repeat(np.arange(len(self.blocks)), [len(block.columns) for block in self.blocks])
+        return owners if self._stacking is None else owners[self._stacking]
+
     def select(self, columns: Array) -> "Design":
         """The columns at these distinct positions, in this order."""
         if self.mix is not None:
@@ -132,12 +138,11 @@ class Design:
         position = np.full(self.width, -1)
         position[columns] = np.arange(len(columns))
         blocks = []
-        for block in self.blocks:
+        for block in (self.blocks[i] for i in sorted(set(self._owners[columns].tolist()))):
             moved = position[block.columns]
             stays = moved >= 0
-            if stays.any():
-                coding = None if block.coding is None else block.coding[..., stays]
-                blocks.append(replace(block, columns=moved[stays], coding=coding))
+            coding = None if block.coding is None else block.coding[..., stays]
+            blocks.append(replace(block, columns=moved[stays], coding=coding))
         return Design(self.rows, tuple(blocks), take(self.noise, columns))
 
     def join(self, other: "Design") -> "Design":

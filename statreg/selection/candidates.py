@@ -83,8 +83,13 @@ class Candidates:
         columns = [{name for variable in term for name in variable.names()} for term in self.terms]
         return [Active(i for i, other in enumerate(columns) if own <= other) for own in columns]
 
+    @cached_property
+    def _contained(self) -> Active:
+        return Active().union(*self.margins)
+
     def droppable(self, active: Active) -> list[int]:
-        return [i for i in sorted(active - self.kept) if active.isdisjoint(self.containers[i])]
+        held = [i for i in self._contained & active if not active.isdisjoint(self.containers[i])]
+        return sorted(active.difference(self.kept, held))
 
     def addable(self, active: Active, scope: Active) -> list[int]:
         return [i for i in sorted(scope - active) if self.margins[i] <= active]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, product
+from statreg.core.arrays import Array, distinct_integers, product
 from statreg.core.errors import DataError, DataWarning, OptionError, UnsupportedError, counted, warn
 from statreg.core.options import public, whole_number
 from statreg.core.proportions import calibration_bands
@@ -156,7 +156,11 @@ class Evaluation(Writable):
     def as_summary(self) -> Summary:
         table = self._pooled
         named = table.assign(metric=[METRICS[name].label for name in table["metric"]])
-        facts = (("Model", self._fit.title), *self._facts, ("Rows", f"{len(np.unique(self._held.rows)):,} scored"))
+        facts = (
+            ("Model", self._fit.title),
+            *self._facts,
+            ("Rows", f"{len(distinct_integers(self._held.rows)):,} scored"),
+        )
         return Summary(self._title, facts, (frame_table(named.rename(columns={"metric": "Metric"}), notes=self.notes),))
 
     @public

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, take
+from statreg.core.arrays import Array, distinct_integers, take
 from statreg.core.errors import DataError, UnsupportedError, recording
 from statreg.core.protocols import fit_within, is_plain, require_fit
 from statreg.formula.parser import parse
@@ -54,7 +54,7 @@ class Sample:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        rows = np.union1d(self.used, self.spare) if len(self.spare) else self.used
+        rows = distinct_integers(np.append(self.used, self.spare)) if len(self.spare) else self.used
         return self.data if len(rows) == len(self.data) else self.data.take(rows)
 
     def take(self, rows: Array, spare: Array = _NO_ROWS) -> "Sample":

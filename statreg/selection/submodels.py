@@ -153,8 +153,8 @@ class Submodels(ABC):
 
     def best(self, model: Submodel, terms: Sequence[int], loss: Loss, *, thorough: bool = False) -> tuple[int, float]:
         """The first move with the least loss, and that loss. Unless `thorough`, hopeless moves may be skipped."""
-        losses = np.nan_to_num(loss(self.moves(model, terms)), nan=np.inf, posinf=np.inf, neginf=-np.inf)
-        return terms[int(losses.argmin())], float(losses.min())
+        losses = np.fmin(loss(self.moves(model, terms)), np.inf)
+        return terms[first := int(losses.argmin())], float(losses[first])
 
     def log_p(self, moves: Moves) -> Array:
         """Of each term, by the likelihood-ratio test or, with a dispersion to estimate, the F test."""

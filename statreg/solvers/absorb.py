@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse import linalg as sparse_linalg
 
-from statreg.core.arrays import Array, product, rough_centre, sum_of_squares
+from statreg.core.arrays import Array, distinct_integers, product, rough_centre, sum_of_squares
 from statreg.core.design import chunk_rows
 from statreg.core.errors import FitError, UnsupportedError
 from statreg.core.parallel import blas_threads_for, spans
@@ -194,12 +194,14 @@ class Absorber:
         if effort == 0:
             return self._applying(self.links), None, 12
         degrees = np.diff(self._merged_links.indptr).astype(float)
-        if effort == 1 and degrees @ degrees > 50 * len(self.codes[0]):
-            return self._applying(self._merged_links), None, 500
         if effort == 1:
-            steps = 80 if self.size <= DENSE_LEVELS else 500
-            diagonal = np.maximum(self._system.diagonal(), 1e-6)
-            return self._system.__matmul__, lambda vector: vector / diagonal, steps
+            links, pairs = self._merged_links, degrees @ degrees
+            # Written out, the system has an entry for each pair of levels that share one of the largest factor's.
+            written = pairs <= 50 * len(self.codes[0]) and min(pairs, self.size**2) <= 3 * links.nnz
+            through_main = self.scale**2 * (links.power(2).T @ (1 / self.totals[self.main]))
+            diagonal = np.maximum(1 - through_main, 1e-6)
+            steps = 80 if self.size <= DENSE_LEVELS and pairs <= 50 * len(self.codes[0]) else 500
+            return self._system.__matmul__ if written else self._applying(links), lambda v: v / diagonal, steps
         # Levels linked only in long chains defeat iteration, and are the ones that factor with little fill.
         nudged = (self._system + 1e-10 * sparse.eye_array(self.size)).tocsc()
         factors = sparse_linalg.splu(nudged, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
@@ -209,7 +211,7 @@ class Absorber:
         """Whether, in a sample of the largest factor's levels, most rows repeat a link, as when workers stay put."""
         sampled = np.flatnonzero(self.links.row <= self.links.shape[0] // 200)
         pairs = self.links.row[sampled].astype(np.int64) * self.size + self.links.col[sampled]
-        return 2 * len(np.unique(pairs)) < len(pairs)
+        return 2 * len(distinct_integers(pairs)) < len(pairs)
 
     def _choose_solver(self) -> tuple[_Solver, Array]:
         """The cheapest method that recovers random effects. What it cannot recover of them is a null vector."""

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from statreg.core.arrays import Array
 from statreg.core.errors import FitError
+from statreg.core.parallel import expect_matrices
+from statreg.solvers.triangular import invert_upper
 
 MAX_STEPS = 100
 
@@ -56,6 +59,13 @@ def maximise(derivatives: Callable[[Array], Derivatives], start: Array, size: fl
 def climbing_inverse(information: Array) -> Array:
     """Curvature of the wrong sign is flipped, so that each step climbs."""
     scale = np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-300))
-    values, vectors = np.linalg.eigh(information / scale / scale[:, None])
+    scaled = information / scale / scale[:, None]
+    expect_matrices(len(scaled))
+    # Where the curvature is plainly right, Cholesky gives the same inverse for a tenth of the work.
+    root, failed = lapack.dpotrf(scaled)
+    if not failed and np.abs(inverse_root := invert_upper(root)).max(initial=0) < 1e6:
+        inverse_root /= scale[:, None]
+        return np.asarray(inverse_root @ inverse_root.T)
+    values, vectors = np.linalg.eigh(scaled)
     vectors = vectors / scale[:, None]
     return np.asarray(vectors / np.maximum(np.abs(values), 1e-15) @ vectors.T)
