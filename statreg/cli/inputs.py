@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
 from typing import Any
 
 import click
 
 from statreg.cli.flags import given
 from statreg.core.errors import DataError, OptionError, StatregError, did_you_mean
+from statreg.core.files import as_path
 
 READ_FLAGS: list[click.Parameter] = [
     click.Option(["--sep"], help="The file's separator; \\t for a tab."),
@@ -32,7 +32,7 @@ def dask_frame(file: str, values: Mapping[str, Any], reading: Mapping[str, Any])
     """A Parquet folder or glob as a Dask frame, with its cluster at hand. None for any other file."""
     from statreg.core.options import optional_import
 
-    path, address = Path(file).expanduser(), values.get("scheduler")
+    path, address = as_path(file), values.get("scheduler")
     if address and values["in_memory"]:
         raise OptionError("Give --scheduler or --in-memory, not both.")
     is_glob = not path.exists() and any(mark in file for mark in "*?[")

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 from tests.stress.calls import model_case, option_case, table_case
+from tests.stress.commands import command_case
 from tests.stress.files import load_case, read_case
 from tests.stress.formulas import formula_case
 from tests.stress.outcomes import Judge
@@ -16,6 +17,7 @@ TARGETS = {
     "options": option_case,
     "read": read_case,
     "load": load_case,
+    "command": command_case,
 }
 
 

@@ -123,6 +123,8 @@ class GamSpec(ModelSpec):
 
     def _solve(self, family: Family, prepared: Prepared, response: Response) -> GamFit:
         assert isinstance(prepared.encoder, AdditiveEncoder)
+        if not prepared.design.width:
+            raise FitError("The formula has no terms and no intercept, so there is nothing to estimate.")
         rows, plain = response.rows(prepared, family), np.arange(len(prepared.encoder.parametric.names))
         parametric = changed(rows, lambda part: Problem(part.design.select(plain), part.response, part.weights))
         layout = Layout(prepared.encoder, solve(parametric))
