@@ -78,11 +78,13 @@ d$flag <- d$flag == "True"
 answer <- function(case) {
   options <- lapply(Filter(Negate(is.null), case[c("weights", "subset")]), str2lang)
   fit <- do.call(lm, c(list(as.formula(case$formula), quote(d)), options))
-  c(case, list(degrees = I(attr(terms(fit), "order")), coef = I(unname(coef(fit))), sigma = sigma(fit), nobs = nobs(fit)))
+  degrees <- I(attr(terms(fit), "order"))
+  c(case, list(degrees = degrees, coef = I(unname(coef(fit))), sigma = sigma(fit), nobs = nobs(fit)))
 }
 cases <- jsonlite::read_json("cases.json")
 answers <- lapply(cases, function(case) tryCatch(suppressWarnings(answer(case)), error = function(e) NULL))
-jsonlite::write_json(Filter(Negate(is.null), answers), "answers.json", auto_unbox = TRUE, digits = I(10), na = "null", null = "null")
+jsonlite::write_json(Filter(Negate(is.null), answers), "answers.json",
+                     auto_unbox = TRUE, digits = I(10), na = "null", null = "null")
 """
 
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from statreg.core.errors import FormulaError, did_you_mean, listing
 from statreg.core.options import whole_number
 from statreg.formula.operators import crossed
@@ -11,6 +13,7 @@ from statreg.formula.scope import CallSite
 from statreg.formula.syntax import Call, Literal, Node
 from statreg.formula.values import Contrast, Factor, Value, constants, label
 
+MISSING_LEVEL = "<NA>"
 _CONTRAST_KINDS = ("treatment", "sum", "helmert", "poly", "sas", "diff")
 
 
@@ -49,6 +52,16 @@ def ordered(site: CallSite, x: Node, levels: Value = None, labels: Value = None)
 @function("droplevels", quoted=["x"])
 def droplevels(site: CallSite, x: Node) -> Factor:
     return site.scope.factor(x).without_unused()
+
+
+@function("addNA", quoted=["x"])
+def add_missing_level(site: CallSite, x: Node) -> Factor:
+    """Missing values become a last level of their own."""
+    source = site.scope.factor(x)
+    if MISSING_LEVEL in source.levels:
+        raise FormulaError(f"there is already a level '{MISSING_LEVEL}'.")
+    codes = np.where(source.codes < 0, np.int32(len(source.levels)), source.codes)
+    return Factor(codes, (*source.levels, MISSING_LEVEL))
 
 
 @function("relevel", quoted=["x"])
