@@ -23,6 +23,8 @@ from statreg.io.text.table import Columns, blank_rows, build_frame, columns_from
 MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_FIELDS = 100_000
 _HEAD_BYTES = 2**17
+# Arrow gives each thread a block of this size, so threads do nothing for a smaller file but wait.
+_THREADED_BYTES = 2**20
 
 
 def _only_member(path: Path) -> Any:
@@ -138,7 +140,10 @@ def _parse_regular(
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
             pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(len(names)))), skip_rows=layout.start, encoding=encoding
+                column_names=list(map(str, range(len(names)))),
+                skip_rows=layout.start,
+                encoding=encoding,
+                use_threads=content.size > _THREADED_BYTES,
             ),
             # A line break within quotes then shows as an uneven row, where it falls between two blocks.
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=multiline, ignore_empty_lines=not lone),

@@ -40,7 +40,7 @@ def find_separator(text: str) -> str:
         if separator not in text:
             continue
         try:
-            rows = [row for row in itertools.islice(split_rows(text, separator), SAMPLE_ROWS) if _filled(row)]
+            rows = [row for row in itertools.islice(split_rows(text, separator), SAMPLE_ROWS) if not _is_blank(row)]
         except csv.Error:
             continue
         widths = Counter(len(row) for row in rows[len(rows) // 3 :] if len(row) > 1)
@@ -70,7 +70,7 @@ def find_separator(text: str) -> str:
 
 def find_header(rows: Sequence[Row], options: ReadOptions) -> Layout:
     """From the first rows of a file or sheet."""
-    filled = [i for i, row in enumerate(rows) if _filled(row)]
+    filled = [i for i, row in enumerate(rows) if not _is_blank(row)]
     if not filled:
         raise DataError("it is empty.")
     if options.header is False:
@@ -89,7 +89,7 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> Layout:
             DataWarning,
         )
         start += 1
-    data = [row for row in rows[start:] if _filled(row)]
+    data = [row for row in rows[start:] if not _is_blank(row)]
     # R's write.table gives the row names no field in the header.
     longer = all(len(row) == len(names) + 1 for row in data) and any(row[-1].strip() for row in data)
     if longer and len({row[0] for row in data}) == len(data):
@@ -159,8 +159,12 @@ def _is_units_row(row: Row, numeric: list[int], body: list[Row]) -> bool:
 
 
 def _mostly_numeric(cells: Sequence[str]) -> bool:
-    present = [cell for cell in cells if cell.strip() not in ("", "NA")][:9]
+    present = list(itertools.islice((cell for cell in cells if cell.strip() not in ("", "NA")), 9))
     return 2 * sum(map(looks_numeric, present)) > len(present)
+
+
+def _is_blank(row: Row) -> bool:
+    return not any(map(str.strip, row))
 
 
 def _filled(row: Row) -> int:

@@ -88,7 +88,7 @@ def build_frame(columns: Columns, names: Sequence[str], conventions: Conventions
 
 def arrow_to_frame(table: pa.Table) -> pd.DataFrame:
     """Logicals with gaps stay logical, and long integer codes with gaps keep their digits."""
-    frame = table.to_pandas(date_as_object=False)
+    frame = table.to_pandas(date_as_object=False, use_threads=table.num_rows > SPAN_ROWS)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and name in frame.columns and frame[name].dtype.kind in "fO":
             if pa.types.is_boolean(column.type):
