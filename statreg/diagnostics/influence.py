@@ -1,6 +1,7 @@
 """How much each row moves the fit."""
 
 import numpy as np
+import pandas as pd
 
 from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.parallel import for_each, spans
@@ -8,14 +9,15 @@ from statreg.core.training import WorkingProblem
 from statreg.inference.covariance import leverage
 
 
-def influence_columns(
+def with_influence(
+    table: pd.DataFrame,
     working: WorkingProblem,
     deviance_residuals: Array | None = None,
     *,
     fixed_dispersion: bool = False,
     totals: tuple[float, float] | None = None,
-) -> dict[str, Array]:
-    """R's hatvalues, cooks.distance, rstandard and rstudent. For least squares the residuals are Pearson's.
+) -> pd.DataFrame:
+    """Add R's hatvalues, cooks.distance, rstandard and rstudent. For least squares the residuals are Pearson's.
 
     `totals` are the residual df and the deviance, for when these rows are only some of the fit's.
     """
@@ -36,4 +38,6 @@ def influence_columns(
         columns["student_resid"][rows] = np.sign(deviance[rows]) * np.sqrt((squares + pull) / variance)
 
     for_each(fill, spans(len(hat)))
-    return {"hat": hat, **columns}
+    given = {str(name): column.to_numpy(copy=True) for name, column in table.items()}
+    # One construction costs a third of what assigning the columns would.
+    return pd.DataFrame(given | {"hat": hat.copy()} | columns, table.index, copy=False)

@@ -15,7 +15,7 @@ from statreg.core.options import one_of, public
 from statreg.core.partitions import changed, parts_of
 from statreg.core.protocols import Link, require_scored
 from statreg.core.training import Training, WorkingProblem
-from statreg.diagnostics.influence import influence_columns
+from statreg.diagnostics.influence import with_influence
 from statreg.formula.encoder import Encoder
 from statreg.models.gaussian import whole_totals
 from statreg.models.lazy import by_partition
@@ -88,7 +88,7 @@ class GeneralisedFit(ParametricFit):
         fixed = self.family.name in ("binomial", "poisson")
         working = require_scored(self, "augment()")
         residuals, totals = table["resid"].to_numpy(), whole_totals(self)
-        return table.assign(**influence_columns(working, residuals, fixed_dispersion=fixed, totals=totals))
+        return with_influence(table, working, residuals, fixed_dispersion=fixed, totals=totals)
 
 
 def _ones(weights: Array | None) -> Array | float:
