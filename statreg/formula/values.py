@@ -68,6 +68,10 @@ class Dates:
 
     days: Array
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.days, np.ndarray) or self.days.ndim != 1:
+            raise FormulaError("dates must be one column, not a matrix.")
+
 
 @dataclass(frozen=True, eq=False)
 class Matrix:

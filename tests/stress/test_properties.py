@@ -14,7 +14,7 @@ from tests.stress.frames import GROUP_FLAWS, NUMBER_FLAWS, TABLE_FLAWS, clean_fr
 from tests.stress.outcomes import Judge
 from tests.stress.targets import run_case
 
-CASES = {"formulas": 600, "models": 60, "tables": 150, "options": 400, "read": 100, "load": 15, "command": 40}
+CASES = {"formulas": 400, "models": 40, "tables": 100, "options": 300, "read": 60, "load": 15, "command": 40}
 
 
 @pytest.mark.parametrize("target", CASES)

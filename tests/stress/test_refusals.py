@@ -63,6 +63,7 @@ def test_the_machine_has_some_memory():
     ("call", "cause"),
     [
         (lambda d, fit: sr.gam("y ~ s(x, k = 1e9)", d), "k must"),
+        (lambda d, fit: sr.lm("as.Date(poly(x, 2)) ~ z", d), "dates must be one column"),
         (lambda d, fit: sr.gam("y ~ 0", d), "nothing to estimate"),
         (lambda d, fit: sr.lm("y ~ poly(x, 1e9)", d), "degree must"),
         (lambda d, fit: sr.lm("y ~ bs(x, df = 1e9)", d), "df must"),
