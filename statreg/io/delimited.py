@@ -86,8 +86,7 @@ def read_delimited(path: Path, options: ReadOptions) -> pd.DataFrame:
     if max(map(len, rows), default=0) > MAX_FIELDS:
         raise DataError(f"it has over {MAX_FIELDS:,} columns.")
     layout = find_header(rows, options)
-    # Only where semicolons separate is a decimal comma as likely as a point.
-    conventions = Conventions(options, rows[layout.start :], None if separator == ";" else ".", separator)
+    conventions = Conventions(options, rows[layout.start :], separator)
     columns = None
     if (
         separator != " "

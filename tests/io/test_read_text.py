@@ -116,6 +116,7 @@ def test_zip(read):
         ("x,d\n1,01/02/2024\n2,03/04/2024\n", 'dates="dmy"', {"dates": "dmy"}, pd.Timestamp("2024-02-01")),
         ("x,d\n1,01/02/2024\n2,03/04/2024\n", 'dates="mdy"', {"dates": "mdy"}, pd.Timestamp("2024-01-02")),
         ("x;d\n1;1.234\n2;5.678\n", "decimal=", {"decimal": ","}, 1234),
+        ("x\td\n1\t1,234\n2\t5,678\n", "decimal=", {"decimal": ","}, 1.234),
         ("x;d\n1;1,234\n2;5,678\n", "decimal=", {"decimal": ","}, 1.234),
         ("1.5,7.5\n2.5,3.5\n4.5,5.5\n", "header=False", {"header": False}, 7.5),
     ],

@@ -35,16 +35,19 @@ class Conventions:
 
     options: ReadOptions
     sample: Sequence[Sequence[str]] = ()
-    usual_decimal: str | None = "."
     separator: str | None = None
 
     @cached_property
     def _cells(self) -> set[str]:
         return {cell.strip() for cell in itertools.islice(itertools.chain.from_iterable(self.sample), 5000)}
 
-    def decimal(self) -> str | None:
+    def decimal(self, seen: str = ".") -> str | None:
+        """The decimal mark for a column in which the mark `seen` could be either kind; None if nothing says."""
         marks = decimal_marks(self._cells)
-        return marks.pop() if len(marks) == 1 else self.usual_decimal
+        if len(marks) == 1:
+            return marks.pop()
+        # A file separated by commas has decimal points, and one separated by semicolons may well not.
+        return "." if self.separator == "," or (seen == "." and self.separator != ";") else None
 
     def dates(self) -> str | None:
         orders = date_orders(self._cells)

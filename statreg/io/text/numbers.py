@@ -40,7 +40,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return proven
 
 
-def parse_numbers(name: str, cells: pa.Array, given: str | None, usual: Callable[[], str | None]) -> pa.Array | None:
+def parse_numbers(name: str, cells: pa.Array, given: str | None, usual: Callable[[str], str | None]) -> pa.Array | None:
     """Trimmed cells as numbers, or None if they are not all numbers or are codes.
 
     `given` is the decimal mark that the user named, and `usual` finds the one that the rest of the file uses.
@@ -60,7 +60,7 @@ def parse_numbers(name: str, cells: pa.Array, given: str | None, usual: Callable
         return None
     mark = fitting[0]
     if len(fitting) == 2 and _any(cells, "[.,]"):
-        mark = usual() or _settle_mark(name, cells)
+        mark = usual("," if _any(cells, ",") else ".") or _settle_mark(name, cells)
     plain = pc.replace_substring_regex(cells, rf"^\+|[{',' if mark == '.' else '.'}{_GAPS}]", "")
     plain = pc.replace_substring(plain, ",", ".") if mark == "," else plain
     if pc.any(percent).as_py():
