@@ -88,6 +88,10 @@ class ColumnSubmodels(Submodels):
     def _estimated(self, columns: Array) -> tuple[Solution, Array, float, float]:
         """For these columns: the last least-squares solution, the coefficients, the dispersion and its df."""
 
+    @abstractmethod
+    def full_model(self, rank: float) -> Submodel | None:
+        """With every term, as a plain refit would find it. None if it might not, or if it lacks this rank."""
+
     @property
     def _batch(self) -> int:
         return min(max(4_000_000 // (self.held or self.sample).rows, 1), 64)

@@ -2,7 +2,7 @@
 
 from statreg.core.protocols import is_plain
 from statreg.selection.candidates import Candidates, coding_is_stable
-from statreg.selection.columns import Columns
+from statreg.selection.columns import Columns, ColumnSubmodels
 from statreg.selection.generalised import GeneralisedSubmodels
 from statreg.selection.linear import LinearSubmodels
 from statreg.selection.sample import Sample
@@ -14,11 +14,15 @@ def submodels(sample: Sample, candidates: Candidates, *, tests: bool = False) ->
     """`tests` says that p-values are wanted, which must follow the fit's own covariance."""
     fit = sample.fit
     if coding_is_stable(fit.encoder) and (not tests or sample.recipe.covariance.is_default):
-        if linear := linear_submodels(sample, candidates):
-            return linear
-        if (likelihood := likelihood_of(fit)) is not None:
-            return GeneralisedSubmodels(sample, candidates, Columns.of(fit, candidates), likelihood=likelihood)
+        return column_submodels(sample, candidates) or RefittedSubmodels(sample, candidates)
     return RefittedSubmodels(sample, candidates)
+
+
+def column_submodels(sample: Sample, candidates: Candidates) -> ColumnSubmodels | None:
+    """None unless the fit's own design serves for its submodels."""
+    if (linear := linear_submodels(sample, candidates)) or (likelihood := likelihood_of(sample.fit)) is None:
+        return linear
+    return GeneralisedSubmodels(sample, candidates, Columns.of(sample.fit, candidates), likelihood=likelihood)
 
 
 def linear_submodels(sample: Sample, candidates: Candidates) -> LinearSubmodels | None:

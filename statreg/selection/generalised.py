@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.errors import FitError
 from statreg.selection.candidates import Active
 from statreg.selection.columns import Columns, ColumnSubmodels
 from statreg.selection.linear import LinearSubmodels
@@ -16,7 +17,7 @@ from statreg.selection.submodels import Loss, Moves, Submodel, Submodels, scales
 from statreg.solvers.families import Family
 from statreg.solvers.irls import IrlsResult, Observations, Step, irls, linearise
 from statreg.solvers.least_squares import Solution
-from statreg.solvers.likelihood import Likelihood
+from statreg.solvers.likelihood import Likelihood, maximum_likelihood
 
 # With this many rows for each column, a Wald or score statistic is a fair guide to the change in deviance.
 ROWS_TO_APPROXIMATE = 20
@@ -59,18 +60,30 @@ class GeneralisedSubmodels(ColumnSubmodels):
         if active not in self._fits:
             chosen, rows = self.columns.chosen(active), self.columns.rows
             result = self.likelihood.refit(chosen, start=None if start is None else start[chosen], rows=rows)
-            coefficients = np.zeros(len(self.columns.owners))
-            coefficients[chosen] = result.position
-            misfit = result.deviance
-            if result.family.extra_parameters or not self.known_dispersion:
-                misfit = -2 * replace(self.likelihood, rows=rows, trials=None).log_likelihood(result)
-            moved = 0.0 if result.drift is None else np.abs(rows.design.select(chosen).times(result.drift)).max()
-            position = _Position(coefficients, result.family, result.converged, result.converged and moved < 0.1)
-            rank, dispersion = result.solution.rank, None
-            if scales_deviance(result.family):
-                dispersion = _pearson_dispersion(result)
-            self._fits[active] = Submodel(active, rank, result.deviance, misfit, position, dispersion)
+            self._fits[active] = self._model(active, result)
         return self._fits[active]
+
+    def full_model(self, rank: float) -> Submodel | None:
+        try:
+            result = maximum_likelihood(self.columns.rows, self.likelihood.family, start=self.likelihood.coefficients)
+        except FitError:
+            return None
+        model = self._model(self.candidates.everything, result)
+        return model if model.solution.settled and not result.blocked and model.rank == rank else None
+
+    def _model(self, active: Active, result: IrlsResult) -> Submodel:
+        chosen, rows = self.columns.chosen(active), self.columns.rows
+        coefficients = np.zeros(len(self.columns.owners))
+        coefficients[chosen] = result.position
+        misfit = result.deviance
+        if result.family.extra_parameters or not self.known_dispersion:
+            misfit = -2 * replace(self.likelihood, rows=rows, trials=None).log_likelihood(result)
+        moved = 0.0 if result.drift is None else np.abs(rows.design.select(chosen).times(result.drift)).max()
+        position = _Position(coefficients, result.family, result.converged, result.converged and moved < 0.1)
+        rank, dispersion = result.solution.rank, None
+        if scales_deviance(result.family):
+            dispersion = _pearson_dispersion(result)
+        return Submodel(active, rank, result.deviance, misfit, position, dispersion)
 
     def moved(self, model: Submodel, term: int) -> Submodel:
         active = model.active ^ {term}

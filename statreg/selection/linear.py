@@ -112,6 +112,9 @@ class LinearSubmodels(ColumnSubmodels):
             return rank is not None
         return bool(full.solution.inverse.trace() <= QR_ABOVE and full.solution.unexplained > LEAST_RESIDUAL_SHARE)
 
+    def full_model(self, rank: float) -> Submodel | None:
+        return self._full if self.is_accurate() and self._full.rank == rank else None
+
     @cached_property
     def _full(self) -> Submodel:
         return self._solve(self.candidates.everything)

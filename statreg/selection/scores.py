@@ -13,11 +13,12 @@ from statreg.core.jobs import run_jobs
 from statreg.core.protocols import is_plain
 from statreg.inference.covariance import CovarianceChoice, leverage
 from statreg.selection.candidates import Candidates, span_is_learnt
-from statreg.selection.engines import linear_submodels
+from statreg.selection.columns import ColumnSubmodels
+from statreg.selection.engines import column_submodels
 from statreg.selection.folds import Folds
-from statreg.selection.linear import LinearSubmodels
 from statreg.selection.metrics import Metric
 from statreg.selection.sample import Sample
+from statreg.solvers.likelihood import likelihood_of
 
 # A row with more leverage than this nearly has a coefficient to itself, and is refitted.
 MOST_LEVERAGE = 1 - 1e-4
@@ -77,24 +78,26 @@ def held_out(sample: Sample, folds: Folds, n_jobs: Any = 1, *, refit: bool = Fal
     if plain and refit:
         sample = replace(sample, fit=sample.refit())
         plain = sample.fit.is_least_squares and sample.fit.nobs == sample.rows
-    plain = plain and not span_is_learnt(sample.fit.encoder, sample.recipe.weights)
-    if plain and folds.leaves_one_out:
+    # A GLM's folds start from the whole fit, unless that is separated or has another doubt.
+    sound = not refit and is_plain(sample.fit) and likelihood_of(sample.fit) is not None and not sample.fit.notes
+    shared = (plain or sound) and not span_is_learnt(sample.fit.encoder, sample.recipe.weights)
+    if shared and plain and folds.leaves_one_out:
         return _leave_one_out(sample, folds, n_jobs)
-    linear = linear_submodels(sample, Candidates.of(sample.fit.encoder.terms.text)) if plain else None
-    parts = run_jobs(partial(_one_fold, sample, folds, linear), range(len(folds)), n_jobs=n_jobs, label="Folds")
+    models = column_submodels(sample, Candidates.of(sample.fit.encoder.terms.text)) if shared else None
+    parts = run_jobs(partial(_one_fold, sample, folds, models), range(len(folds)), n_jobs=n_jobs, label="Folds")
     rows, observed, predicted, unseen = (np.concatenate(column) for column in zip(*parts, strict=True))
     blocks = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
     return HeldOut(rows, blocks, observed, predicted, unseen, take(sample.weights, rows), folds.repeats)
 
 
 def _one_fold(
-    sample: Sample, folds: Folds, linear: LinearSubmodels | None, i: int
+    sample: Sample, folds: Folds, models: ColumnSubmodels | None, i: int
 ) -> tuple[Array, Array, Array, Array]:
     train, test = folds[i]
-    if linear is not None and linear.shares_design(train):
-        within, everything = linear.fold(folds, i), linear.candidates.everything
-        if within.is_accurate() and within.fit(everything).rank == linear.fit(everything).rank:
-            observed, [predicted] = within.predictions([within.fit(everything)])
+    if models is not None and models.shares_design(train):
+        within = models.fold(folds, i)
+        if (model := within.full_model(sample.fit.training.working.parameters)) is not None:
+            observed, [predicted] = within.predictions([model])
             return test, observed, predicted, np.zeros(len(test), dtype=bool)
     training, held = sample.split(folds, i)
     refit = training.refit()
