@@ -14,7 +14,6 @@ from statreg.core.distributions import f_p_value
 from statreg.core.errors import FitWarning, OptionError, listing, recording, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import one_of, public
-from statreg.core.parallel import single_threaded_blas
 from statreg.core.protocols import Parametric, require_parametric
 from statreg.inference import restrictions
 from statreg.inference.nested import chosen_test, compare_nested, deviance_columns, titled
@@ -52,11 +51,9 @@ def anova(*fits: Any, type: int = 1, test: str | None = None) -> pd.DataFrame:
         return titled(_with_smooths(fit, max(kind, 2)), f"Tests of terms, type {max(type, 2)}", "wald", fit)
     if test != "wald" and (without := _refitting(fit, likelihood, kind)) is not None:
         return titled(_by_deviance(fit, without, kind, test), f"Analysis of deviance, type {type}", test, fit)
-    # On small matrices, NumPy's and SciPy's BLAS threads spend longer waiting on each other than working.
-    with single_threaded_blas():
-        if test == "F" and likelihood is None and "sigma" in fit.statistics:
-            return titled(_by_squares(fit, kind), f"Analysis of variance, type {type}", test, fit)
-        return titled(_with_residuals(_by_wald(fit, kind), fit), f"Tests of terms, type {type}", "wald", fit)
+    if test == "F" and likelihood is None and "sigma" in fit.statistics:
+        return titled(_by_squares(fit, kind), f"Analysis of variance, type {type}", test, fit)
+    return titled(_with_residuals(_by_wald(fit, kind), fit), f"Tests of terms, type {type}", "wald", fit)
 
 
 def _restrictions(fit: Parametric, kind: int, metric: Covariance) -> dict[str, Array]:
