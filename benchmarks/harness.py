@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 # Each contender repeats for about SECONDS, and its best time counts. It runs at least twice unless it takes over LONG.
-SECONDS, LONG = 0.2, 1.5
+SECONDS, LONG = 0.15, 1.0
 LINUX = sys.platform == "linux"
 
 
@@ -162,7 +162,7 @@ def run(job, *, slow=False, alone=False):
         job.name,
         _duration(ours.seconds),
         times[0] if ranked else "",
-        f"{ranked[0][1].seconds / ours.seconds:.2f}×" if ranked else "",
+        _ratio(ranked[0][1].seconds / ours.seconds) if ranked else "",
         ", ".join(times[1:]),
         " / ".join(f"{max(timing.megabytes, 0):.0f}" for timing in [ours, *(t for _, t in ranked[:1])]),
         f"DIFFER: {', '.join(differing)}" if differing else "agree" if compared else "not compared",
@@ -170,6 +170,10 @@ def run(job, *, slow=False, alone=False):
 
 
 HEADER = ["Job", "statreg", "Fastest peer", "Ratio", "Other peers", "Extra MB: ours / peer", "Answers"]
+
+
+def _ratio(ratio):
+    return f"{ratio:.2f}×" if ratio >= 0.1 else f"{ratio:.2g}×"
 
 
 def _duration(seconds):

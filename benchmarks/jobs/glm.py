@@ -53,7 +53,7 @@ def job(family, size, rows, numbers, levels):
             f"tstat(feglm({formula}, d, '{family}', vcov = 'iid', nthreads = 0))['{term}']", ("fixest",)
         )
         peers["R"] = R(f"coef(summary(glm({formula}, {family}, d)))['{term}', 3]")
-    slow = {label: peers.pop(label) for label in ("statsmodels", "R", "fixest") if rows > 100_000}
+    slow = {label: peers.pop(label) for label in ("statsmodels", "R") if rows > 100_000}
     name = f"{family}, {size} rows, {numbers} numbers, factors of {' and '.join(map(str, levels))} levels"
     data = partial(table, rows, numbers, levels)
     # fixest and glum multiply the covariance by n / (n - k), and fixest takes theta's information into account.

@@ -56,6 +56,6 @@ JOBS = [
     # R's time is proportional to the sweeps, and fifty would take it minutes here.
     job("10k rows, 7 numbers, factors of 2, 3 and 5 levels", 10_000, 6, (2, 3, 5), iterations=5),
     job("100k rows, 10 numbers", 100_000, 9, m=2, iterations=5),
-    job("100k rows, 7 numbers, factors of 2, 3 and 5 levels", 100_000, 6, (2, 3, 5), m=2, iterations=3),
+    job("100k rows, 7 numbers, factors of 2, 3 and 5 levels", 100_000, 6, (2, 3, 5), m=2, iterations=2),
     *(patterns_job(size, rows) for size, rows in SIZES.items()),
 ]

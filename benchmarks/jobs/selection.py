@@ -1,11 +1,11 @@
-"""Validation and selection, from a data frame to the choice. The time includes the first fit, but no split p-values."""
+"""Validation and selection, from a data frame to the choice, with the first fit. Only printing makes split p-values."""
 
 from functools import partial
 
 import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R
+from benchmarks.harness import Job, R, beside_our_fit
 from benchmarks.simulate import regression_table, right_side
 
 
@@ -38,6 +38,12 @@ def rfe_job(name, rows, numbers, *, logit=False):
         assert len(sr.rfe(fit, folds=5).path) == numbers
 
     return Job(f"rfe, 5 folds, {name}", partial(table, rows, numbers), ours, {"RFECV": partial(rfecv, logit)})
+
+
+def printed_rfe_job(name, rows, numbers):
+    """Its p-values repeat the whole search on fifty halves of the rows, which no peer offers."""
+    fit = partial(sr.lm, f"y ~ {right_side(numbers)}")
+    return beside_our_fit(f"lm and a printed rfe, {name}", partial(table, rows, numbers), fit, lambda f: str(sr.rfe(f)))
 
 
 def step_job(name, rows, numbers, levels=(), *, logit=False):
@@ -102,6 +108,7 @@ JOBS = [
     rfe_job("20k rows, 66 terms", 20_000, 66),
     rfe_job("300 rows, 12 terms", 300, 12),
     rfe_job("logit, 20k rows, 20 terms", 20_000, 20, logit=True),
+    printed_rfe_job("20k rows, 66 terms", 20_000, 66),
     step_job("20k rows, 66 terms", 20_000, 66),
     step_job("300 rows, 10 numbers and 2 factors", 300, 10, (4, 7)),
     step_job("logit, 5k rows, 16 terms", 5_000, 16, logit=True),

@@ -48,7 +48,8 @@ def net_job(name, rows, numbers, levels=(), *, family="gaussian", l1_ratio=0.5, 
     if family == "gaussian" and right is None:
         peers["scikit-learn"] = partial(scikit_learn, l1_ratio)
     slower = {label: peers.pop(label) for label in slow}
-    fit = partial(ours, sr.elastic_net, f"{y} ~ {right or '.'}", family=family, l1_ratio=l1_ratio)
+    model = {0: sr.ridge, 1: sr.lasso}.get(l1_ratio, partial(sr.elastic_net, l1_ratio=l1_ratio))
+    fit = partial(ours, model, f"{y} ~ {right or '.'}", family=family)
     return Job(name, partial(table, rows, numbers, levels, family), fit, peers, slower, answer_rtol=rtol)
 
 

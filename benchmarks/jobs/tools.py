@@ -126,6 +126,7 @@ MIDDLING = SIZES["20k rows"]
 
 JOBS = [
     *on_fit("tidy", lambda fit, _: fit.tidy()["conf_low"], "coef(summary(f)); confint(f)[, 1]"),
+    *on_fit("residuals", lambda fit, _: fit.residuals().max(), "max(resid(f))", most=200),
     *on_fit("glance", lambda fit, _: fit.glance()["aic"], "summary(f); BIC(f); AIC(f)", most=200),
     *on_fit("augment", lambda fit, _: fit.augment()["student_resid"].max(), "cooks.distance(f); max(rstudent(f))"),
     *on_fit("update", lambda fit, _: fit.update(". ~ . - x4").coef["x0"], "coef(update(f, ~ . - x4))['x0']", most=200),
