@@ -62,7 +62,10 @@ class Metric:
 
 def standard_error(influences: Array) -> Array:
     """Of a score from its folds' influences, or of a gap from the difference of two scores' influences."""
-    return np.asarray(np.hypot.reduce(influences, axis=0, initial=0))
+    # Scaled first, since the squares of a mean squared error's influences may overflow.
+    largest = np.abs(influences).max(axis=0, initial=0)
+    scale = np.where((largest > 0) & np.isfinite(largest), largest, 1)
+    return np.asarray(scale * np.sqrt(np.square(influences / scale).sum(axis=0)))
 
 
 def _r_squared_parts(observed: Array, predicted: Array, weights: Array | None) -> Sequence[Array]:

@@ -55,7 +55,7 @@ class HeldOut:
 
     def sums(self, metric: Metric) -> Array:
         sums = metric.sums(self.observed, self.predicted, self.weights, self.blocks)
-        return np.asarray(sums[sums[:, 0] > 0])
+        return sums if sums[:, 0].all() else np.asarray(sums[sums[:, 0] > 0])
 
     def score(self, metric: Metric) -> tuple[float, Array]:
         """Pooled over the rows, with each fold's influence."""
