@@ -11,7 +11,7 @@ import click
 
 import statreg as sr
 from statreg.cli import inputs, outputs
-from statreg.cli.flags import flags_for, given
+from statreg.cli.flags import Command, flags_for, given
 from statreg.core.errors import StatregError, StatregWarning
 
 MODELS = {
@@ -38,6 +38,8 @@ _COLUMN_OPTIONS = ("weights", "subset", "cluster", "index", "folds", "groups", "
 
 
 class _Commands(click.Group):
+    command_class = Command
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*MODELS, *self.commands]
 
@@ -97,14 +99,20 @@ def _model_command(name: str) -> click.Command:
 
     def run(formula: str, file: str, **values: Any) -> None:
         options = given(values, flags)
+        lags = options.pop("lags", None)
+        if lags is not None and "vcov" not in options:
+            raise click.UsageError("--lags needs --vcov HAC or --vcov DK.")
         naming = [options.get(option) for option in _COLUMN_OPTIONS] + outputs.columns_named(values)
         with inputs.model_data(file, formula, naming, values) as data:
-            outputs.deliver(model(formula, data, **options), values)
+            fit = model(formula, data, **options)
+            if lags is not None:
+                fit = fit.with_vcov(options["vcov"], cluster=options.get("cluster"), lags=lags)
+            outputs.deliver(fit, values)
 
     arguments = [click.Argument(["formula"]), click.Argument(["file"])]
     parameters = [*arguments, *flags, *outputs.FIT_FLAGS, *outputs.FORMAT_FLAGS, *inputs.READ_FLAGS]
     parameters += inputs.DASK_FLAGS if name in ("lm", "glm", "gam") else []
-    return click.Command(name, callback=run, params=parameters, help=MODELS[name])
+    return Command(name, callback=run, params=parameters, help=MODELS[name])
 
 
 @statreg.command(params=[click.Argument(["model"]), click.Argument(["file"]), *inputs.READ_FLAGS, *inputs.DASK_FLAGS])

@@ -1,6 +1,7 @@
 """A model's flags, from its function's signature, so that the command and Python cannot drift apart."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,18 @@ _HELP = {
     "index": "The unit and time columns, as in firm,year.",
     "estimator": "A learner's short name, such as forest.",
 }
-_EXPRESSIONS = ("weights", "subset", "cluster")
+
+
+class Command(click.Command):
+    """Refuses a repeated option, of which click would silently keep the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(order).items():
+            if count > 1 and isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag):
+                advice = _HELP.get(str(flag.name), "Where it takes a list, write that with commas.")
+                raise click.UsageError(f"Give {flag.opts[-1]} only once. {advice}", ctx)
+        return super().parse_args(ctx, args)
 
 
 def flags_for(model: Callable[..., Any]) -> list[click.Parameter]:
@@ -29,26 +41,38 @@ def flags_for(model: Callable[..., Any]) -> list[click.Parameter]:
         elif name != "context":
             required = default is parameter.empty
             shown = "" if required or default is None else f"[default: {default}]"
-            kind = str if name in _EXPRESSIONS else _value
+            kind = _PARSERS.get(name, number_or_words)
             text = f"{_HELP.get(name, '')}  {shown}".strip()
             flags.append(click.Option([spelt, name], type=kind, metavar="VALUE", required=required, help=text))
+        if name == "vcov":
+            flags.append(click.Option(["--lags"], type=click.IntRange(0), help="The lags of HAC or DK errors."))
     return flags
 
 
 def given(values: Mapping[str, Any], flags: Sequence[click.Parameter]) -> dict[str, Any]:
     """The options among these flags that the user set."""
     options = {str(flag.name): values[str(flag.name)] for flag in flags if values[str(flag.name)] not in (None, ())}
-    further = {name: _value(text) for name, text in options.pop("further", ())}
+    further = {name: number_or_words(text) for name, text in options.pop("further", ())}
     return options | further
 
 
-def _value(text: str) -> Any:
+def listed(text: str) -> str | list[str]:
+    """Names with commas between. An expression keeps its own commas, as does a name in backticks."""
+    if text.startswith("`") and text.endswith("`") and text.count("`") == 2 and "," in text:
+        return text[1:-1]
+    return text if "," not in text or "(" in text or "`" in text else [name.strip() for name in text.split(",")]
+
+
+def number_or_words(text: str) -> Any:
     """A number, a word, or several of those with commas between."""
     if "," in text:
-        return tuple(_value(part.strip()) for part in text.split(","))
+        return tuple(number_or_words(part.strip()) for part in text.split(","))
     for kind in (int, float):
         try:
             return kind(text)
         except ValueError:
             continue
     return {"true": True, "false": False}.get(text.lower(), text)
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {"weights": str, "subset": str, "cluster": listed}

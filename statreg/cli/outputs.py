@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 import statreg as sr
+from statreg.cli.flags import listed, number_or_words
 from statreg.core.errors import OptionError, UnsupportedError
 
 FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
@@ -23,19 +24,19 @@ FIT_FLAGS: list[click.Parameter] = [
     click.Option(["--exponentiate"], is_flag=True, help="Show odds or rate ratios."),
     click.Option(["--anova"], type=click.IntRange(1, 3), metavar="TYPE", help="Show tests of the terms: 1, 2 or 3."),
     click.Option(["--check"], is_flag=True, help="Show what is wrong with the fit."),
-    click.Option(["--cv"], type=int, metavar="FOLDS", help="Show the cross-validated error."),
-    click.Option(["--emmeans"], metavar="COLUMN", help="Show marginal means."),
+    click.Option(["--cv"], type=number_or_words, metavar="FOLDS", help="Cross-validate: a count, loo or a column."),
+    click.Option(["--emmeans"], type=listed, metavar="COLUMN", help="Show marginal means."),
     click.Option(["--pairs"], is_flag=True, help="With --emmeans, show the pairwise contrasts."),
-    click.Option(["--slopes"], metavar="COLUMN", help="Show the average slope."),
-    click.Option(["--by"], metavar="COLUMN", help="With --emmeans or --slopes, split by this column."),
+    click.Option(["--slopes"], type=listed, metavar="COLUMN", help="Show the average slope."),
+    click.Option(["--by"], type=listed, metavar="COLUMN", help="With --emmeans or --slopes, split by this column."),
     click.Option(["--report"], metavar="FILE", help="Write an HTML report."),
     click.Option(["--save"], metavar="FILE", help="Save the model."),
     click.Option(["--save-rows"], is_flag=True, help="With --save, keep the training rows in the file."),
 ]
 
 
-def columns_named(values: Mapping[str, Any]) -> list[str | None]:
-    return [values[name] for name in ("emmeans", "slopes", "by")]
+def columns_named(values: Mapping[str, Any]) -> list[Any]:
+    return [values[name] for name in ("emmeans", "slopes", "by", "cv")]
 
 
 def deliver(fit: Any, values: Mapping[str, Any]) -> None:

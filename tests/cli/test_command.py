@@ -130,3 +130,48 @@ def test_a_linear_model_loads_no_heavy_library():
     assert not [
         name for name in ("scipy.stats", "statsmodels", "sklearn", "matplotlib", "formulaic") if name in imported
     ]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("lm", "y ~ x", "data.csv", "--cluster", "unit", "--cluster", "time"),
+        ("rq", "y ~ x", "data.csv", "--tau", "0.25", "--tau=0.75"),
+        ("describe", "data.csv", "--by", "g", "--by", "time"),
+    ],
+)
+def test_a_repeated_option_is_refused(arguments):
+    assert "only once" in run(*arguments, status=2).stderr
+
+
+def test_lags_reach_the_covariance():
+    output = run("lm", "y ~ z", "data.csv", "--vcov", "HAC", "--lags", "1", "--format", "csv").stdout
+    rows = TABLE[["y", "z"]].dropna()
+    x = np.column_stack([np.ones(len(rows)), rows.z])
+    bread = np.linalg.inv(x.T @ x)
+    scores = x * (rows.y.to_numpy() - x @ bread @ x.T @ rows.y.to_numpy())[:, None]
+    lagged = scores[1:].T @ scores[:-1]
+    newey_west = bread @ (scores.T @ scores + (lagged + lagged.T) / 2) @ bread
+    assert_allclose(pd.read_csv(io.StringIO(output)).std_error, np.sqrt(np.diag(newey_west)))
+    assert "--lags needs" in run("lm", "y ~ z", "data.csv", "--lags", "1", status=2).stderr
+
+
+def test_clusters_may_be_listed_with_commas():
+    with_commas, with_plus = (
+        run("lm", "y ~ x", "data.csv", "--cluster", terms, "--format", "csv").stdout
+        for terms in ("unit,time", "unit + time")
+    )
+    assert with_commas == with_plus
+
+
+@pytest.mark.parametrize(("names", "count"), [("x,z", 2), ("`w, kg`", 1)])
+def test_slopes_take_a_list_or_a_name_with_a_comma(names, count):
+    TABLE.rename(columns={"w": "w, kg"}).to_csv("data.csv", index=False)
+    output = run("lm", "y ~ x + z + `w, kg`", "data.csv", "--slopes", names, "--format", "json").stdout
+    assert len(json.loads(output)) == count
+
+
+@pytest.mark.parametrize("folds", ["loo", "time"])
+def test_folds_may_be_loo_or_a_column(folds):
+    output = run("lm", "y ~ x", "data.csv", "--cv", folds).stdout
+    assert output.strip() == str(sr.cv(sr.lm("y ~ x", TABLE), folds=folds)).strip()
