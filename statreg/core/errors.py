@@ -35,6 +35,10 @@ class UnsupportedError(StatregError):
     """A tool that does not apply to this fit."""
 
 
+class AbsentMemberError(UnsupportedError, AttributeError):
+    """A member that other fits have and this one lacks. As an AttributeError, it leaves `hasattr` working."""
+
+
 class StatregWarning(UserWarning):
     """A doubt about a result."""
 

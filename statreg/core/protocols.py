@@ -195,6 +195,8 @@ def require_parametric(
             )
         fit = fit.chosen
     if not is_parametric(fit):
+        if hasattr(fit, "taus"):
+            raise UnsupportedError(f"{tool} takes one quantile at a time, such as fit[{fit.taus[0]:g}].")
         raise UnsupportedError(
             f"{tool} needs coefficients with a covariance; this model ({fit.title}) has none. {instead}"
         )

@@ -4,13 +4,13 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array
-from statreg.core.errors import UnsupportedError
+from statreg.core.errors import AbsentMemberError, UnsupportedError
 from statreg.core.options import one_of, public
 from statreg.core.partitions import Parts, is_partitioned
 from statreg.core.training import RowCounts, Training
@@ -176,6 +176,19 @@ class ModelFit(Traits, ABC):
 
         save_fit(whole, path, rows=rows)
 
+    def _instead_of(self, member: str) -> str:
+        """What to use in place of a member of `_INSTEAD` that this kind lacks."""
+        exports = [name for name in _INSTEAD if name.startswith("to_") and hasattr(type(self), name)]
+        return f"Use {exports[0]}()." if member.startswith("to_") and exports else _INSTEAD[member]
+
+    # Hidden from type checkers, which would take any name for a member.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in _INSTEAD and not hasattr(type(self), name):
+                raise AbsentMemberError(f"This model ({self.title}) has no '{name}'. {self._instead_of(name)}")
+            return object.__getattribute__(self, name)
+
     def __repr__(self) -> str:
         return repr(self.summary())
 
@@ -184,3 +197,10 @@ class ModelFit(Traits, ABC):
 
 
 _SHARED_OPTIONS = ("weights", "subset", "vcov", "cluster", "context")
+_INSTEAD = {
+    **dict.fromkeys(("coef", "tidy"), "See its effects by sr.slopes or sr.curve."),
+    **dict.fromkeys(
+        ("vcov", "confint", "with_vcov"), "Judge it by sr.cv(fit), or get bootstrap limits from sr.slopes with draws=."
+    ),
+    **dict.fromkeys(("to_statsmodels", "to_pygam", "to_linearmodels"), "It has no export to another library."),
+}

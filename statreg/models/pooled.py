@@ -11,7 +11,7 @@ from scipy import special
 
 from statreg.core.arrays import Array
 from statreg.core.design import Design
-from statreg.core.errors import DataWarning, FitWarning, UnsupportedError, recording, warn
+from statreg.core.errors import AbsentMemberError, DataWarning, FitWarning, UnsupportedError, recording, warn
 from statreg.core.jobs import run_jobs
 from statreg.core.options import public
 from statreg.core.protocols import Link, is_parametric
@@ -216,7 +216,7 @@ class PooledFit(ModelFit):
     def __getattr__(self, name: str) -> NoReturn:
         own = any(hasattr(type(fit), name) for fit in self.__dict__.get("fits", ())[:1])
         hint = f" Each imputation's fit has one: see .fits[0].{name}." if own else ""
-        raise AttributeError(f"A pooled fit has no '{name}'.{hint}")
+        raise AbsentMemberError(f"A pooled fit has no '{name}'.{hint}")
 
     @public
     def tidy(self, *arguments: Any, **options: Any) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import statreg as sr
 from tests.contract.kinds import KINDS
 from tests.contract.table import contract_table
 
@@ -68,3 +69,26 @@ def test_the_traits_agree_with_the_fit(kind):
     assert all(part.parts == (part,) and part.family == fit.family for part in fit.parts)
     if fit.response_levels and len(fit.response_levels) > 2:
         assert tuple(fit.predict(TABLE).columns) == fit.response_levels
+
+
+def test_a_usual_member_is_there_or_its_absence_is_explained(kind):
+    fit = fitted(kind)
+    for name in ("coef", "vcov", "tidy", "confint", "with_vcov", "to_statsmodels", "to_pygam", "to_linearmodels"):
+        if not hasattr(fit, name):
+            with pytest.raises(sr.UnsupportedError, match=f"has no '{name}'"):
+                getattr(fit, name)
+    assert not hasattr(fit, "unheard_of")
+
+
+def test_intervals_at_a_level_are_given_or_their_absence_is_explained(kind):
+    try:
+        outcome = " ".join(map(str, fitted(kind).predict(TABLE.iloc[:3], interval="confidence", level=0.9).columns))
+    except sr.StatregError as error:
+        outcome = str(error)
+    assert "conf_low" in outcome or "intervals" in outcome
+
+
+def test_the_first_argument_of_tidy_is_the_level(kind):
+    fit = fitted(kind)
+    if hasattr(fit, "coef"):
+        assert_allclose(fit.tidy(0.9)["estimate"], fit.tidy()["estimate"])

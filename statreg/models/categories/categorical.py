@@ -137,7 +137,7 @@ class CategoricalFit(ScoredFit):
 
     @public
     def predict(  # type: ignore[override]
-        self, new: Any = None, *, type: str = "probabilities", interval: str | None = None
+        self, new: Any = None, *, type: str = "probabilities", interval: str | None = None, level: float = 0.95
     ) -> pd.Series | pd.DataFrame:
         """A column of probabilities for each level or, with `type="class"`, each row's likeliest level."""
         one_of("type", type, ["probabilities", "class"])

@@ -315,7 +315,7 @@ class LearnerFit(ModelFit):
         return pd.DataFrame(values, index, list(self.response_levels or ()), copy=True)
 
     @public
-    def predict(self, new: Any = None, *, interval: None = None) -> pd.Series | pd.DataFrame:
+    def predict(self, new: Any = None, *, interval: None = None, level: float = 0.95) -> pd.Series | pd.DataFrame:
         """For each row of `new`: a number, the second class's probability, or a column for each of several classes."""
         if interval is not None:
             raise OptionError(f"This model ({self.title}) has no intervals. Judge its error by sr.cv(fit).")

@@ -61,6 +61,11 @@ class QuantileSet(ModelFit):
                 return fit
         raise OptionError(f"There is no fit at tau = {tau!r}. There are fits at {listing(self.taus, 20)}.")
 
+    def _instead_of(self, member: str) -> str:
+        if hasattr(type(self.fits[0]), member):
+            return f"Take one quantile at a time, as in fit[{self.taus[0]:g}].{member}."
+        return super()._instead_of(member)
+
     def _side_by_side(self, parts: Sequence[Any]) -> pd.DataFrame:
         return pd.concat(parts, axis=1, keys=self.taus)
 

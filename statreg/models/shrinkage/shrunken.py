@@ -13,7 +13,7 @@ from statreg.core.arrays import Array, plus
 from statreg.core.errors import DataError, FormulaError, OptionError
 from statreg.core.jobs import run_jobs
 from statreg.core.numbers import format_number
-from statreg.core.options import one_of, public
+from statreg.core.options import one_of, proportion, public
 from statreg.core.parallel import in_threads, single_threaded_blas
 from statreg.core.protocols import Fit
 from statreg.formula.encoder import INTERCEPT
@@ -257,8 +257,9 @@ class ShrunkenFit(ModelFit):
         return named if self.has_intercept else named.iloc[1:]
 
     @public
-    def tidy(self, exponentiate: bool = False) -> pd.DataFrame:
-        """A row for each coefficient: its `estimate`, and that for one SD of its column. There are no tests."""
+    def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """A row for each coefficient: its `estimate`, and that for one SD of its column. No tests or limits."""
+        proportion("level", level)
         coef, per_sd = self.coef, np.append(np.nan, self.coefficients[1:] * self.scales + 0.0)
         table = pd.DataFrame({"estimate": coef.to_numpy(), "standardised": per_sd[len(per_sd) - len(coef) :]})
         table = np.exp(table) if exponentiate else table
@@ -316,7 +317,9 @@ class ShrunkenFit(ModelFit):
         return self.spec.distribution.link.inverse(self._predictor(data, lenient))
 
     @public
-    def predict(self, new: Any = None, *, scale: str = "response", interval: None = None) -> pd.Series:
+    def predict(
+        self, new: Any = None, *, scale: str = "response", interval: None = None, level: float = 0.95
+    ) -> pd.Series:
         """One value for each row of `new`, NaN where a predictor is missing. `scale` is "response" or "link"."""
         if interval is not None:
             raise OptionError(f"This model ({self.title}) has no intervals. Judge its error by sr.cv(fit).")
