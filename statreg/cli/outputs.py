@@ -41,7 +41,7 @@ def columns_named(values: Mapping[str, Any]) -> list[Any]:
 
 def deliver(fit: Any, values: Mapping[str, Any]) -> None:
     """Write the files asked for, then show the summary or the one tool's result that takes its place."""
-    tools = [name for name in ("anova", "check", "cv", "emmeans", "slopes") if values[name]]
+    tools = [name for name in ("anova", "check", "cv", "emmeans", "slopes") if _is_set(values[name])]
     if len(tools) > 1:
         raise OptionError(f"Ask for one of --{tools[0]} and --{tools[1]} at a time. --report gives them together.")
     for flag, needs in (("pairs", ["emmeans"]), ("by", ["emmeans", "slopes"]), ("save_rows", ["save"])):
@@ -51,7 +51,7 @@ def deliver(fit: Any, values: Mapping[str, Any]) -> None:
         fit.save(values["save"], rows=values["save_rows"])
     if values["report"]:
         sr.report(fit, values["report"])
-    options = {name: values[name] for name in ("level", "exponentiate") if values[name]}
+    options = {name: values[name] for name in ("level", "exponentiate") if _is_set(values[name])}
     if tools:
         write(_run_tool(tools[0], fit, values), values)
     elif _format(values) == "json":
@@ -64,6 +64,11 @@ def deliver(fit: Any, values: Mapping[str, Any]) -> None:
             click.get_current_context().obj.update(fit.notes)
 
 
+def _is_set(value: Any) -> bool:
+    """Zero counts, so that it is refused and not ignored."""
+    return value is not None and value is not False
+
+
 def _run_tool(tool: str, fit: Any, values: Mapping[str, Any]) -> Any:
     if tool == "anova":
         return sr.anova(fit, type=values["anova"])
@@ -71,7 +76,7 @@ def _run_tool(tool: str, fit: Any, values: Mapping[str, Any]) -> Any:
         return sr.check(fit)
     if tool == "cv":
         return sr.cv(fit, folds=values["cv"])
-    options = {name: values[name] for name in ("by", "level") if values[name]}
+    options = {name: values[name] for name in ("by", "level") if _is_set(values[name])}
     effects = getattr(sr, tool)(fit, values[tool], **options)
     return effects.pairs() if values["pairs"] else effects
 

@@ -175,3 +175,8 @@ def test_slopes_take_a_list_or_a_name_with_a_comma(names, count):
 def test_folds_may_be_loo_or_a_column(folds):
     output = run("lm", "y ~ x", "data.csv", "--cv", folds).stdout
     assert output.strip() == str(sr.cv(sr.lm("y ~ x", TABLE), folds=folds)).strip()
+
+
+@pytest.mark.parametrize(("flag", "named"), [("--cv", "folds"), ("--level", "level")])
+def test_zero_is_refused(flag, named):
+    assert named in run("lm", "y ~ x", "data.csv", flag, "0", status=1).stderr
