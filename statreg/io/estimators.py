@@ -1,8 +1,10 @@
 """scikit-learn objects as bytes, through skops and never pickle."""
 
+import inspect
 import io
 import warnings
 import zipfile
+from functools import cache
 from typing import Any
 
 from statreg.core.errors import UnsupportedError, listing, warn
@@ -52,7 +54,27 @@ def estimator_from_bytes(content: bytes) -> Any:
             f"The estimator was saved by scikit-learn {message.original_sklearn_version}, and this is "
             f"{message.current_sklearn_version}. Check its predictions, or fit it again."
         )
+    _add_newer_options(estimator, set())
     return estimator
+
+
+def _add_newer_options(value: Any, seen: set[int]) -> None:
+    """An option that scikit-learn has added since the save gets its default, or the estimator could not be printed."""
+    is_estimator = hasattr(type(value), "get_params")
+    if id(value) in seen or not (is_estimator or isinstance(value, list | tuple)):
+        return
+    seen.add(id(value))
+    for name, default in _defaults(value.__class__) if is_estimator else ():
+        if not hasattr(value, name):
+            setattr(value, name, default)
+    for part in list(vars(value).values()) if is_estimator else value:
+        _add_newer_options(part, seen)
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    parameters = inspect.signature(kind).parameters.values()
+    return [(option.name, option.default) for option in parameters if option.default is not option.empty]
 
 
 def _types_to_trust(skops: Any, content: bytes) -> list[str]:

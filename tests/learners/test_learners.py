@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import statreg as sr
+from statreg.io.estimators import estimator_from_bytes, estimator_to_bytes
 from statreg.models.learners.named_learners import NAMED
 from tests.contract.table import contract_table
 
@@ -149,6 +150,7 @@ def test_the_dot_leaves_out_a_response_that_x_holds():
     assert list(fit.coef.index) == ["Intercept", "x"]
 
 
+@pytest.mark.filterwarnings("ignore:.*'C' was deprecated")  # its successor is not in every supported version
 @pytest.mark.parametrize("model", [None, LogisticRegression(C=1e12, tol=1e-10, max_iter=1000)])
 @pytest.mark.parametrize("labels", [TABLE["event"] * 8 + 2, TABLE["grade"].astype(str)])
 def test_a_formula_classifier_orders_its_classes_as_scikit_learn_does(model, labels):
@@ -156,3 +158,9 @@ def test_a_formula_classifier_orders_its_classes_as_scikit_learn_does(model, lab
     theirs = LogisticRegression(C=1e12, tol=1e-10, max_iter=1000).fit(TABLE[["x", "z"]], labels)
     assert_allclose(ours.predict_proba(TABLE), theirs.predict_proba(TABLE[["x", "z"]]), atol=1e-5)
     assert_array_equal(ours.predict(TABLE), theirs.predict(TABLE[["x", "z"]]))
+
+
+def test_an_estimator_saved_before_an_option_existed_gets_its_default():
+    older = make_pipeline(StandardScaler(), LogisticRegression()).fit(TABLE[["x"]], TABLE["event"])
+    del older[-1].tol
+    assert estimator_from_bytes(estimator_to_bytes(older))[-1].get_params() == LogisticRegression().get_params()
