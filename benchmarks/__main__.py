@@ -18,11 +18,12 @@ def line(cells):
 
 def write_rows(area, rows):
     """Replace these jobs' rows in the area's table on the performance page."""
-    before, table, after = re.split(rf"(?s)(?<=<!-- {area} -->\n)(.*?)(?=<!-- end -->)", PAGE.read_text("utf-8"))
+    before, opening, rest = PAGE.read_text("utf-8").partition(f"<!-- {area} -->\n")
+    table, closing, after = rest.partition("<!-- end -->")
     known = {row.split(" | ")[0]: row for row in [*table.strip().splitlines()[2:], *rows]}
     names = [line([job.name]).removesuffix(" |") for job in importlib.import_module(f"benchmarks.jobs.{area}").JOBS]
     lines = [line(HEADER), line(["---"] * len(HEADER)), *(known[name] for name in names if name in known)]
-    PAGE.write_text(before + "\n" + "\n".join(lines) + "\n\n" + after, "utf-8")
+    PAGE.write_text(before + opening + "\n" + "\n".join(lines) + "\n\n" + closing + after, "utf-8")
 
 
 def main():
