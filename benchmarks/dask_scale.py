@@ -95,6 +95,8 @@ def main():
         print("| --- | --- | --- | --- | --- | --- | --- |")
         for millions in arguments.millions:
             read = None
+            # An untimed read, so that no job pays for a cold disk cache.
+            jobs(paths[: millions * FILES_A_MILLION])["read"]()
             for name, job in jobs(paths[: millions * FILES_A_MILLION]).items():
                 seconds, cpu, peak = measure(job, workers)
                 read = read or seconds

@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-# Each contender repeats for about SECONDS, and its best time counts. It runs at least twice unless it takes over LONG.
+# Each contender repeats for about SECONDS, and its best time counts. Unless it takes over LONG it runs at least three
+# times, since the first run pays for imports and the second, which measures memory, for fresh pages.
 SECONDS, LONG = 0.15, 1.0
 LINUX = sys.platform == "linux"
 
@@ -63,10 +64,10 @@ class Timing:
 
 
 def time_python(contender, data):
-    times, modules, least = [], len(sys.modules), 2
+    times, modules, least = [], len(sys.modules), 3
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        while len(times) < least or sum(times[1:]) < SECONDS * (least - 1):
+        while len(times) < least or (least > 1 and sum(times[1:]) < SECONDS):
             if len(times) < 2:
                 before = _reset_peak()
             begun = time.perf_counter()

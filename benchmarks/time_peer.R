@@ -26,7 +26,7 @@ invisible(gc())
 if (file.exists("/proc/self/clear_refs")) cat("5", file = "/proc/self/clear_refs")
 before <- status("VmRSS")
 times <- c()
-while (!length(times) || (times[1] <= job$long && sum(times[-1]) < job$seconds)) {
+while (!length(times) || (times[1] <= job$long && (length(times) < 3 || sum(times[-1]) < job$seconds))) {
   begun <- now()
   answer <- suppressMessages(suppressWarnings(eval(code, new.env())))
   times <- c(times, now() - begun)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -104,7 +105,9 @@ def array_from_bytes(content: bytes) -> Array:
     """Unlike `np.load`, this allocates nothing on the word of the header."""
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
-    shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    # NumPy warns as it mends a header that statreg would never have written.
+    with warnings.catch_warnings(action="error"):
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
     if dtype.kind not in _ARRAY_KINDS:
         raise ValueError(f"an array holds {dtype}")
     flat = np.frombuffer(content, dtype, offset=stream.tell()).astype(dtype.newbyteorder("="))

@@ -26,9 +26,9 @@ def linear_results(fit: ParametricFit) -> Any:
         model = OLS(response, columns, **options)
     else:
         model = WLS(response, columns, training.weights.copy(), **options)
+    results = model.fit()
     # statsmodels' pseudo-inverse and its rank test both fail on columns in large units; its QR does not.
-    results = model.fit(method="qr")
-    if model.rank < columns.shape[1]:
+    if results.condition_number > 1e6:
         model.rank = columns.shape[1]
         model.df_model, model.df_resid = model.rank - model.k_constant, len(columns) - model.rank
         results = model.fit(method="qr")
