@@ -26,9 +26,9 @@ def linear_results(fit: ParametricFit) -> Any:
         model = OLS(response, columns, **options)
     else:
         model = WLS(response, columns, training.weights.copy(), **options)
-    results = model.fit()
-    # statsmodels' pseudo-inverse and its rank test both fail on columns in large units; its QR does not.
-    if results.condition_number > 1e6:
+    # statsmodels' pseudo-inverse and its rank test both fail on columns in large units; its slower QR does not.
+    results = model.fit(method="pinv" if np.linalg.cond(model.wexog.T @ model.wexog) < 1e12 else "qr")
+    if model.rank < columns.shape[1]:
         model.rank = columns.shape[1]
         model.df_model, model.df_resid = model.rank - model.k_constant, len(columns) - model.rank
         results = model.fit(method="qr")
