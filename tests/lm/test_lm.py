@@ -141,6 +141,7 @@ def test_statsmodels_gets_the_right_fit_in_huge_units():
         (lambda d: sr.lm("y ~ x", d.to_numpy()), "not a ndarray"),
         (lambda d: sr.lm("y ~ x", "absent.csv"), "absent.csv"),
         (lambda d: sr.lm("y ~ x", pd.concat([d, d.x], axis=1)), "2 columns named 'x'"),
+        (lambda d: sr.lm("y ~ 0", d).to_statsmodels(), "no coefficients"),
         (lambda d: sr.lm("y ~ x", d).tidy(level=95), "between 0 and 1"),
         (lambda d: sr.lm("y ~ x", d).predict({"x": ["high"]}), "held numbers"),
         (lambda d: sr.lm("y ~ x", d).predict(d, scale="original"), "logged response"),

@@ -21,6 +21,8 @@ def linear_results(fit: ParametricFit) -> Any:
 
     training, columns = fit.rows(_PURPOSE), design_frame(fit)
     response = response_series(fit, _PURPOSE)
+    if not columns.shape[1]:
+        raise UnsupportedError("statsmodels cannot hold a model with no coefficients.")
     options = {"hasconst": fit.encoder.terms.intercept}
     if training.weights is None:
         model = OLS(response, columns, **options)
