@@ -67,14 +67,11 @@ class ModelFrame:
         return functools.reduce(np.add, offsets) if offsets else None
 
 
-def model_frame(
-    scope: Scope, variables: Sequence[Node], *, weights: str | None = None, subset: str | None = None
-) -> ModelFrame:
-    """Evaluate the variables on all rows, as R does, and then keep the complete rows within the subset."""
+def model_frame(scope: Scope, variables: Sequence[Node]) -> ModelFrame:
+    """Evaluate the variables on all rows, as R does, and then keep the complete rows within the scope's subset."""
     if not scope.rows:
         raise DataError("The data has no rows.")
-    scope.weights, scope.subset = weights, subset
-    weight_node = None if weights is None else parse(weights)
+    weight_node = None if scope.weights is None else parse(scope.weights)
     nodes = list(dict.fromkeys([*variables, *([] if weight_node is None else [weight_node])]))
     columns = [scope.column(node) for node in nodes]
     workers = None if scope.rows > SPAN_ROWS else 1
@@ -89,9 +86,9 @@ def model_frame(
     by_column = _missing_by_column(scope, gaps)
     if not in_partition():
         # The first periods of a lag go by design, so they raise no doubt unless nothing is left.
-        shifted = [gap for node, gap in gaps.items() if isinstance(node, Call) and node.function in SHIFTS]
+        shifted = [gap for node, gap in gaps.items() if _is_shift(node)]
         by_design = int(np.count_nonzero(np.any(shifted, axis=0))) if shifted and complete else 0
-        check_rows_left(selected - by_design, complete, by_column, subset)
+        check_rows_left(selected - by_design, complete, by_column, scope.subset)
 
     used = None if complete == scope.rows else np.flatnonzero(keep)
     columns = list(in_threads(functools.partial(_on_rows, used), columns, workers))
@@ -159,6 +156,10 @@ def groupings(scope: Scope, terms: str, rows: Array | None) -> dict[str, Factor]
     return result
 
 
+def _is_shift(node: Node) -> bool:
+    return isinstance(node, Call) and node.function in SHIFTS
+
+
 def _is_clean(column: Column) -> bool:
     """One quick pass that finds missing, infinite, enormous and vanishing values alike."""
     if isinstance(column, Factor):
@@ -195,7 +196,7 @@ def _missing_by_column(scope: Scope, gaps: Mapping[Node, Array]) -> dict[str, in
                 unexplained = unexplained & ~blank
         if count := int(np.count_nonzero(unexplained)):
             masks[node.label] = unexplained
-            if not (isinstance(node, Call) and node.function in SHIFTS):
+            if not _is_shift(node):
                 warn(
                     f"'{node.label}' has no value for {counted(count, 'row')} of data, so they are dropped.",
                     DataWarning,

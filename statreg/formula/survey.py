@@ -110,10 +110,10 @@ class Surveyor:
                     scope.remember(node)
         if ledger.wanted:
             return ledger.wanted
-        frame = complete = model_frame(scope, self.variables, weights=self.weights, subset=self.subset)
+        frame = complete = model_frame(scope, self.variables)
         if frame.counts.zero_weight:
             # A level with no weight is still a level.
-            complete = model_frame(scope, [*self.variables, options[0]], subset=self.subset)
+            complete = model_frame(replace(scope, weights=None), [*self.variables, options[0]])
         factors = {text: column for text, column in complete.values.items() if isinstance(column, Factor)}
         _refuse_many_levels({text: len(factor.levels) for text, factor in factors.items()})
         claims: list[tuple[str, str] | None] = []

@@ -98,7 +98,7 @@ def _samples(
         table, subset = table.assign(**{"(subset)": aligned(table, subset, "subset")}), quote("(subset)")
     response = parsed.response
     assert response is not None
-    frame = model_frame(Scope(table, Memory(context or {})), [response, *terms.variables], subset=subset)
+    frame = model_frame(Scope(table, Memory(context or {}), subset=subset), [response, *terms.variables])
     values, counts = frame.numbers(response, "response"), frame.counts
     dropped = f"; {counts.missing:,} dropped for missing values ({describe_missing(counts.missing_by_column)})"
     dropped = dropped if counts.missing else ""

@@ -82,7 +82,7 @@ def _if_encodable(task: Callable[[Prepared], Any], encoder: Encoder, frame: Mode
 
 def _prepare_part(spec: ModelSpec, encoder: Encoder, variables: Sequence[Node], part: pd.DataFrame) -> Prepared | None:
     scope = Scope(part, encoder.scope(part).memory, subset=spec.subset, weights=spec.weights)
-    frame = model_frame(scope, variables, weights=spec.weights, subset=spec.subset)
+    frame = model_frame(scope, variables)
     return _encoded(encoder, frame) if frame.counts.used else None
 
 

@@ -161,7 +161,7 @@ class ModelSpec(ABC):
         scope = Scope(data, memory, response=terms.response, subset=self.subset, weights=self.weights)
         if terms.squares:
             terms = without_idle_squares(terms, scope) if like is None else like.encoder.terms
-        frame = model_frame(scope, [*term_variables(terms), *extra], weights=self.weights, subset=self.subset)
+        frame = model_frame(scope, [*term_variables(terms), *extra])
         encoder = frame.encoder(terms) if like is None else like.encoder
         expect_matrices(len(encoder.names))
         return Prepared(frame, encoder, frame.design(encoder), frame.offset(terms))
