@@ -31,7 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=", ".join(areas))
     parser.add_argument("-k", default="", metavar="PATTERN", help="only jobs whose name matches")
-    parser.add_argument("--all", action="store_true", help="run the slow peers too")
+    parser.add_argument("--all", action="store_true", help="run the slow peers too, and wait for every peer")
     parser.add_argument("--alone", action="store_true", help="run no peers")
     parser.add_argument("--write", action="store_true", help="put the results in docs/performance.md")
     options = parser.parse_args()

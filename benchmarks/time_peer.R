@@ -25,12 +25,20 @@ code <- parse(text = job$code)
 invisible(gc())
 if (file.exists("/proc/self/clear_refs")) cat("5", file = "/proc/self/clear_refs")
 before <- status("VmRSS")
+tell <- function(word) {
+  cat("\n", word, "\n", sep = "")
+  flush(stdout())
+}
+tell("<ready>")
 times <- c()
 while (!length(times) || (times[1] <= job$long && (length(times) < 3 || sum(times[-1]) < job$seconds))) {
   begun <- now()
   answer <- suppressMessages(suppressWarnings(eval(code, new.env())))
   times <- c(times, now() - begun)
-  if (length(times) == 1) megabytes <- status("VmHWM") - before
+  if (length(times) == 1) {
+    megabytes <- status("VmHWM") - before
+    tell("<ran>")
+  }
 }
 result <- list(seconds = min(times), megabytes = megabytes, answer = I(as.numeric(answer)))
 jsonlite::write_json(result, file.path(folder, "result.json"), auto_unbox = TRUE, digits = NA, na = "null")
