@@ -166,6 +166,18 @@ class Design:
         """With any `mix` multiplied out, for code that must join or read the columns."""
         return self if self.mix is None else Design.from_columns(self.dense().T, self.rows)
 
+    def lightly_unmixed(self) -> "Design":
+        """The same matrix with no `mix`, if that changes so few columns that they can be held."""
+        if self.mix is None or self.width != self.block_width:
+            return self
+        changed = (self.mix != np.eye(self.width)).any(axis=0)
+        if 4 * changed.sum() > self.width:
+            return self
+        plain, stays = replace(self, mix=None), np.flatnonzero(~changed)
+        kept = (replace(block, columns=stays[block.columns]) for block in plain.select(stays).blocks)
+        made = (Block(np.array([j]), plain.times(self.mix[:, j])) for j in np.flatnonzero(changed))
+        return Design(self.rows, (*kept, *made))
+
     def centres(self) -> Array:
         """Roughly the mean of each plain numeric column, and zero for the others."""
         centres = np.zeros(self.width)

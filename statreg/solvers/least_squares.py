@@ -1,6 +1,5 @@
 """Weighted least squares: Cholesky on centred cross-products where that is accurate, blocked QR where it is not."""
 
-import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,13 +9,14 @@ from typing import Protocol, TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
-from statreg.core.arrays import Array, product, rough_centre, sum_of_squares, take
-from statreg.core.design import Block, Design, chunk_rows
+from statreg.core.arrays import Array, product, rough_centre, sum_of_squares
+from statreg.core.design import Block, Design
 from statreg.core.errors import FitError
 from statreg.core.estimates import Conditioner
-from statreg.core.parallel import blas_threads_for, in_threads, spans
+from statreg.core.parallel import blas_threads_for
+from statreg.solvers.blocked_qr import design_triangle, stack_triangles
 from statreg.solvers.crossprod import gram, transposed_times
-from statreg.solvers.triangular import drop_aliased, invert_upper, ordered_cholesky, qr_triangle, solve_upper
+from statreg.solvers.triangular import drop_aliased, invert_upper, ordered_cholesky, solve_upper
 
 T = TypeVar("T")
 
@@ -97,23 +97,41 @@ class Solution:
         return len(self.kept)
 
     @cached_property
+    def _mixing(self) -> tuple[Array | None, Array]:
+        """What makes the columns well conditioned, and the inverse of their root after it.
+
+        Where a few columns are at fault only those are orthogonalised, so that factors can stay as codes.
+        """
+        if self.inflation <= QR_ABOVE:
+            return None, self.inverse_root
+        identity, squares = np.eye(self.rank), np.einsum("ij,ij->j", self.root, self.root)
+        faulty = self.root.diagonal() ** 2 < 1e-3 * squares
+        inverse = invert_upper(np.where(faulty, identity, self.root))
+        if _inflation(inverse, np.where(faulty, 1, squares)) > QR_ABOVE / 100:
+            return self.inverse_root, identity
+        return np.where(faulty, self.inverse_root, identity), inverse
+
+    @cached_property
     def conditioner(self) -> Conditioner:
-        mix = self.inverse_root if self.inflation > QR_ABOVE else None
-        return Conditioner(len(self.coefficients), self.kept, self.shift, mix)
+        return Conditioner(len(self.coefficients), self.kept, self.shift, self._mixing[0])
 
     @cached_property
     def bread(self) -> Array:
         """The inverse of X'WX in the conditioner's basis."""
-        if self.conditioner.mix is not None or not self.rank:
-            return np.eye(self.rank)
+        if not self.rank:
+            return np.eye(0)
         with blas_threads_for(self.rank):
-            upper: Array = lapack.dlauum(self.inverse_root)[0]
+            upper: Array = lapack.dlauum(self._mixing[1])[0]
         symmetric: Array = upper + upper.T
         np.fill_diagonal(symmetric, upper.diagonal())
         return symmetric
 
     def predict(self, design: Design) -> Array:
         return design.times(np.where(np.isnan(self.coefficients), 0.0, self.coefficients))
+
+
+def _inflation(inverse_root: Array, squares: Array) -> float:
+    return float(np.einsum("ij,ij->i", inverse_root, inverse_root) @ squares)
 
 
 def refuse_surplus_columns(width: int, rows: int) -> None:
@@ -172,7 +190,7 @@ class _Factored:
 
     @cached_property
     def inflation(self) -> float:
-        return float(np.einsum("ij,ij->i", self.inverse_root, self.inverse_root) @ self.centred_norms[self.kept] ** 2)
+        return _inflation(self.inverse_root, self.centred_norms[self.kept] ** 2)
 
     @cached_property
     def slack(self) -> Array:
@@ -296,28 +314,9 @@ def _truly_aliased(rows: Rows, factored: _Factored) -> bool:
     return False
 
 
-def _stack_triangles(upper: Array, lower: Array) -> Array:
-    width = len(upper)
-    stacked: Array = lapack.dtpqrt(width, min(32, width), upper, lower)[0]
-    return stacked
-
-
-def _triangle(shift: Array, part: Problem) -> Array:
-    augmented = part.augmented(shift)
-
-    def chunk_triangle(rows: slice) -> Array:
-        matrix, weights = augmented.dense(rows), take(part.weights, rows)
-        if weights is not None:
-            matrix *= np.sqrt(weights)[:, None]
-        return qr_triangle(matrix)
-
-    chunks = spans(part.count, max(chunk_rows(augmented.width) // 2, 4 * augmented.width))
-    return functools.reduce(_stack_triangles, in_threads(chunk_triangle, chunks))
-
-
 def _by_qr(rows: Rows, shift: Array) -> Solution:
     design = rows.sample.design
-    triangle = rows.reduce(partial(_triangle, shift), _stack_triangles)
+    triangle = rows.reduce(lambda part: design_triangle(part.augmented(shift), part.weights), stack_triangles)
     squares = np.einsum("ij,ij->j", triangle, triangle)[:-1]
     norms, centred_norms = _norms(squares, triangle[0, 0] * triangle[0, :-1], shift[:-1]), np.sqrt(squares)
     factored = _Factored(design, shift, np.arange(design.width), triangle[:-1], norms, centred_norms)

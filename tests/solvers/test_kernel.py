@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from statreg.core.design import Block, Design
+from statreg.solvers.blocked_qr import design_triangle
 from statreg.solvers.crossprod import cluster_gram, gram, row_quadratic_forms, transposed_times
 from statreg.solvers.least_squares import least_squares
 
@@ -94,6 +95,36 @@ def test_raw_polynomials_keep_their_digits(rows, degree, start):
     assert_allclose(solution.predict(design), basis @ (response @ basis), atol=1e-7)
     hat = row_quadratic_forms(solution.conditioner.apply(design), solution.bread)
     assert_allclose(hat, (basis**2).sum(axis=1), rtol=1e-6)
+
+
+@given(st.integers(0, 99), st.sampled_from([40, 9_000, 70_000]), st.lists(BLOCK_KINDS, max_size=3), st.booleans())
+def test_the_triangle_has_the_cross_products(seed, rows, kinds, weighted):
+    rng = np.random.default_rng(seed)
+    design, matrix = random_design(rng, rows, kinds)
+    order, weights = rng.permutation(design.width), rng.uniform(0, 3, rows).round() if weighted else np.ones(rows)
+    triangle, matrix = design_triangle(design.select(order), weights if weighted else None), matrix[:, order]
+    assert_array_equal(triangle, np.triu(triangle))
+    assert_allclose(triangle.T @ triangle, matrix.T * weights @ matrix, rtol=1e-9, atol=1e-7)
+
+
+@pytest.mark.parametrize("factor_first", [True, False])
+def test_a_wide_factor_beside_a_raw_cubic_keeps_its_digits(factor_first):
+    """Legendre columns are the reference. A value that is constant within levels must still be found aliased."""
+    rng, rows, cells = np.random.default_rng(0), 30_000, 40
+    x, response, codes = rng.integers(2000, 2025, rows) * 1.0, rng.normal(size=rows), rng.integers(0, cells, rows)
+    factor = Design(rows, (Block(np.arange(cells - 1), None, codes, cells, np.arange(1, cells)),))
+    cubic, by_level = Design.from_columns([x, x**2, x**3], rows), rng.uniform(1e3, 1e3 + 1, cells)[codes]
+    design = (factor.join(cubic) if factor_first else cubic.join(factor)).with_intercept()
+    design, weights = design.join(Design.from_columns([by_level], rows)), rng.uniform(0.5, 2, rows)
+    reference = np.hstack([np.polynomial.legendre.legvander((x - 2012) / 12, 3), factor.dense()])
+    basis, roots = np.linalg.qr(reference * np.sqrt(weights)[:, None])[0], np.sqrt(weights)
+    solution = least_squares(design, response, weights)
+    assert_array_equal(solution.kept, np.arange(design.width - 1))
+    assert_allclose(solution.predict(design) * roots, basis @ (response * roots @ basis), atol=1e-8)
+    conditioned = solution.conditioner.apply(design)
+    assert conditioned.lightly_unmixed().mix is None
+    assert_allclose(row_quadratic_forms(conditioned, solution.bread) * weights, (basis**2).sum(axis=1), rtol=1e-7)
+    assert_allclose(gram(conditioned, weights) @ solution.bread, np.eye(solution.rank), atol=1e-4)
 
 
 def test_the_number_of_threads_changes_no_bit(monkeypatch):
