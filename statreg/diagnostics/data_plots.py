@@ -19,8 +19,8 @@ from statreg.io.frames import as_frame, visible_columns
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.distributions import boxes, density, split_by
 from statreg.plots.grids import heat_map
-from statreg.plots.lines import legend
-from statreg.plots.points import scatter, shortened
+from statreg.plots.labels import legend
+from statreg.plots.points import scatter
 
 MOST_PAIR_COLUMNS, MOST_MAP_COLUMNS = 10, 300
 
@@ -43,17 +43,17 @@ def draw_densities(values: Array, name: str, groups: Mapping[str, Factor], ax: A
     factor = crossed(list(groups.values()), ", ").without_unused() if groups else None
     if factor is not None and len(factor.levels) > 500:
         raise FormulaError(f"There are {len(factor.levels):,} levels to draw, past the limit of 500. Try cut().")
-    by = shortened(", ".join(groups))
+    by = ", ".join(groups)
     with canvas(ax, size=(6, 3.8)) as (figure, (axes,)):
         parts = [values] if factor is None else split_by(values, factor.codes, len(factor.levels))
         if factor is not None and len(parts) > len(COLOURS):
             boxes(axes, parts, factor.levels)
-            axes.set(xlabel=by, ylabel=shortened(name), title="Quartiles, and 5th to 95th percentiles")
+            axes.set(xlabel=by, ylabel=name, title="Quartiles, and 5th to 95th percentiles")
             return figure
         lines = [density(axes, part, colour=colour) for part, colour in zip(parts, COLOURS, strict=False)]
         if factor is not None:
             legend(axes, lines, factor.levels, by)
-        axes.set(xlabel=shortened(name), ylabel="Density", ylim=(0, None))
+        axes.set(xlabel=name, ylabel="Density", ylim=(0, None))
     return figure
 
 
@@ -67,7 +67,7 @@ def plot_correlations(
     values, names = list(numbers.values()), list(numbers)
     matrix = pearson_matrix(values)[0] if method == "pearson" else spearman_matrix(values)
     matrix[np.triu_indices(len(names))] = np.nan
-    side = min(2.5 + 0.38 * len(names), 11)
+    side = min(2.5 + 0.38 * len(names), 10)
     with canvas(ax, size=(side + 1, side)) as (figure, (axes,)):
         label = f"{method.capitalize()} correlation"
         heat_map(axes, matrix[1:, :-1], names[1:], names[:-1], limits=(-1, 1), scale_label=label)
@@ -99,6 +99,6 @@ def plot_pairs(data: Any, columns: Sequence[str] | None = None, *, ax: Any = Non
             panel.tick_params(labelsize="x-small", labelbottom=row == count - 1, labelleft=column == 0)
             panel.xaxis.get_offset_text().set(fontsize="x-small", visible=row == count - 1)
             panel.yaxis.get_offset_text().set(fontsize="x-small", visible=column == 0)
-            panel.set_xlabel(shortened(names[column], 18) if row == count - 1 else "")
-            panel.set_ylabel(shortened(names[row], 18) if column == 0 else "")
+            panel.set_xlabel(names[column] if row == count - 1 else "")
+            panel.set_ylabel(names[row] if column == 0 else "")
     return figure

@@ -9,11 +9,13 @@ import numpy as np
 from statreg.core.arrays import Array
 from statreg.core.errors import UnsupportedError
 from statreg.core.proportions import calibration_bands
+from statreg.core.protocols import Fit
 from statreg.diagnostics.residuals import Residuals, sample_rows
-from statreg.plots.canvas import COLOURS
+from statreg.plots.canvas import COLOURS, GUIDE_LINE
 from statreg.plots.distributions import density, normal_quantiles, qq
-from statreg.plots.lines import calibration_dots, curve, legend, reference_line
-from statreg.plots.points import name_points, scatter, shortened
+from statreg.plots.labels import legend, name_points
+from statreg.plots.lines import calibration_dots, curve, diagonal, reference_line
+from statreg.plots.points import scatter
 
 TREND_ROWS, TREND_POINTS = 200_000, 500
 
@@ -34,11 +36,6 @@ class Panels(Residuals):
     @cached_property
     def across(self) -> tuple[Array, str]:
         return self.predictor(), "Linear predictor" if self.is_generalised else "Fitted value"
-
-    @property
-    def response_name(self) -> str:
-        response = self.fit.encoder.terms.response
-        return "" if response is None else shortened(response.label)
 
     def residuals(self, ax: Any) -> None:
         (x, x_label), weighted = self.across, self.weights is not None
@@ -107,7 +104,7 @@ class Panels(Residuals):
         values, label = self.scaled
         line = density(ax, values[np.isfinite(values)])
         grid = np.linspace(-4, 4, 200)
-        normal = ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), color="0.45", linestyle="--", linewidth=1)
+        normal = ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), **GUIDE_LINE)
         legend(ax, [line, *normal], ["Residuals", "Normal"])
         ax.set(title="Density of the residuals", xlabel=label, ylabel="Density", ylim=(0, None))
 
@@ -118,9 +115,10 @@ class Panels(Residuals):
         else:
             scatter(ax, fitted, observed)
             self._name(ax, fitted, observed, np.abs(self.pearson))
-            ax.set(title="Observed against predicted", xlabel="Predicted", ylabel=f"Observed {self.response_name}")
-        middle = float(fitted.mean())
-        ax.axline((middle, middle), slope=1, color="0.45", linewidth=0.8, linestyle="--")
+            ax.set(
+                title="Observed against predicted", xlabel="Predicted", ylabel=f"Observed {response_label(self.fit)}"
+            )
+        diagonal(ax, float(fitted.mean()))
 
     def _influence(self) -> dict[str, Array]:
         if self.influence is None:
@@ -130,6 +128,11 @@ class Panels(Residuals):
     def _name(self, ax: Any, x: Array, y: Array, size: Array) -> None:
         rows = largest(size, self.named)
         name_points(ax, x[rows], y[rows], self.training.index[rows])
+
+
+def response_label(fit: Fit) -> str:
+    response = fit.encoder.terms.response
+    return "" if response is None else response.label
 
 
 def largest(sizes: Array, count: int) -> Array:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, did_you_mean, listing
 from statreg.core.options import whole_number
 from statreg.core.protocols import Fit, require_scored
+from statreg.diagnostics.residual_plots import response_label
 from statreg.diagnostics.smooths import Additive, curve_rows
 from statreg.formula.coding import FactorCoding
 from statreg.formula.columns import to_datetimes
@@ -19,8 +19,10 @@ from statreg.formula.smooths import AdditiveEncoder, Curve
 from statreg.inference.wald import wald_columns
 from statreg.plots import lines
 from statreg.plots.canvas import COLOURS, canvas
-from statreg.plots.points import scatter, shortened
-from statreg.plots.surfaces import contours, date_axis, rug
+from statreg.plots.distributions import qq
+from statreg.plots.points import scatter
+from statreg.plots.scales import date_axis
+from statreg.plots.surfaces import contours, rug
 from statreg.solvers.local import LocalRegression
 
 MOST_PANELS = 36
@@ -96,9 +98,10 @@ def plot_smooths(
         raise OptionError(f"A figure holds 1 to {MOST_PANELS} smooths, not {len(curves)}. Choose some with terms=.")
     with canvas(ax, len(curves), size=(4.8, 3.6)) as (figure, axes):
         for curve, panel in zip(curves, axes, strict=True):
-            panel.set_title(f"{shortened(curve.label)}, edf {edf[curve.label]:.1f}")
+            panel.set_title(f"{curve.label}, edf {edf[curve.label]:.1f}")
             if curve.smooth.term.random:
-                _draw_effects(panel, fit.estimates.values[curve.columns])
+                qq(panel, np.sort(fit.estimates.values[curve.columns]), level=None)
+                panel.set(xlabel="Normal quantile", ylabel="Random effect")
             elif len(curve.smooth.ranges) == 1:
                 _draw_curve(panel, fit, curve, level, residuals)
             else:
@@ -107,10 +110,9 @@ def plot_smooths(
 
 
 def _effect_label(fit: Additive, curve: Curve) -> str:
-    response, link = fit.encoder.terms.response, "identity" if fit.family is None else fit.family.link_name
-    name = "" if response is None else shortened(response.label)
+    link = "identity" if fit.family is None else fit.family.link_name
     per = f" per {curve.smooth.term.by.label}" if curve.smooth.term.by is not None and curve.level is None else ""
-    return f"Effect on {name}{per}" + ("" if link == "identity" else f" ({link} scale)")
+    return f"Effect on {response_label(fit)}{per}" + ("" if link == "identity" else f" ({link} scale)")
 
 
 def _draw_curve(ax: Any, fit: Additive, curve: Curve, level: float, residuals: bool) -> None:
@@ -118,7 +120,7 @@ def _draw_curve(ax: Any, fit: Additive, curve: Curve, level: float, residuals: b
     band = _band(fit, curve, [grid], level)
     lines.curve(ax, grid, band["estimate"], band["conf_low"], band["conf_high"])
     lines.reference_line(ax, y=0)
-    ax.set(xlabel=shortened(curve.smooth.term.variables[0].label), ylabel=_effect_label(fit, curve))
+    ax.set(xlabel=curve.smooth.term.variables[0].label, ylabel=_effect_label(fit, curve))
     if curve.smooth.dated[0]:
         date_axis(ax.xaxis)
     if fit.training is None and not residuals:
@@ -132,7 +134,7 @@ def _draw_curve(ax: Any, fit: Additive, curve: Curve, level: float, residuals: b
 
 def _draw_surface(ax: Any, fit: Additive, curve: Curve) -> None:
     """A third variable is held at the middle of its range."""
-    smooth, names = curve.smooth, [shortened(node.label) for node in curve.smooth.term.variables]
+    smooth, names = curve.smooth, [node.label for node in curve.smooth.term.variables]
     x, y = (np.linspace(*ends, 70) for ends in smooth.ranges[:2])
     grid = [axis.ravel() for axis in np.meshgrid(x, y, *(np.mean(ends) for ends in smooth.ranges[2:]))]
     heights = (smooth.at(grid) @ fit.estimates.values[curve.columns]).reshape(len(y), len(x))
@@ -146,17 +148,9 @@ def _draw_surface(ax: Any, fit: Additive, curve: Curve) -> None:
         ax.set_title(f"{ax.get_title()}, at {names[2]} = {grid[2][0]:.3g}")
 
 
-def _draw_effects(ax: Any, effects: Array) -> None:
-    quantiles = special.ndtri((np.arange(len(effects)) + 0.5) / len(effects))
-    scatter(ax, quantiles, np.sort(effects))
-    ax.axline((0, effects.mean()), slope=effects.std(), color="0.45", linewidth=0.8, linestyle="--")
-    ax.set(xlabel="Normal quantile", ylabel="Random effect")
-
-
 def plot_local(fit: Fit, local: LocalRegression, scales: Array, *, level: float = 0.95, ax: Any = None) -> Any:
     """A local regression on one or two predictors."""
-    names, response = [shortened(name) for name in fit.encoder.names], fit.encoder.terms.response
-    label = "" if response is None else shortened(response.label)
+    names, label = fit.encoder.names, response_label(fit)
     grids = [np.linspace(x.min(), x.max(), 200 if len(names) == 1 else 70) for x in local.predictors.T]
     points = np.column_stack([axis.ravel() for axis in np.meshgrid(*grids)])
     values, data = local.values(points), list((local.predictors * scales).T)

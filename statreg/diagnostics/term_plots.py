@@ -9,15 +9,17 @@ from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, UnsupportedError, did_you_mean, listing
 from statreg.core.options import proportion
 from statreg.core.protocols import is_parametric, require_parametric, require_scored
-from statreg.diagnostics.residual_plots import Panels, largest, trend
+from statreg.diagnostics.residual_plots import largest, response_label, trend
 from statreg.diagnostics.residuals import Residuals, plain_fits, residuals_to_test, sample_rows
 from statreg.formula.coding import FactorCoding
 from statreg.formula.encoder import INTERCEPT
 from statreg.formula.terms import Term
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.distributions import boxes, split_by
-from statreg.plots.lines import curve, dots_with_limits, log_axis, reference_line, rows_size
-from statreg.plots.points import name_points, scatter, shortened
+from statreg.plots.labels import name_points
+from statreg.plots.lines import curve, dots_with_limits, reference_line, rows_size
+from statreg.plots.points import scatter
+from statreg.plots.scales import log_axis
 
 USUAL_PANELS, MOST_PANELS = 12, 48
 _PANEL = (3.8, 3.0)
@@ -51,7 +53,7 @@ def coefficients(
     if per_sd:
         spreads = _column_spreads(fit)
         figures *= [spreads.get(label, 1.0) for label in labels]
-        labels = [f"{shortened(label, 32)}, per SD" if label in spreads else label for label in labels]
+        labels = [f"{label}, per SD" if label in spreads else label for label in labels]
     figures = np.exp(figures) if exponentiate else figures
     # An infinite estimate, or a ratio of zero, has no place on the axis.
     figures[:, ~np.isfinite(np.log(figures[0]) if exponentiate else figures[0])] = np.nan
@@ -79,7 +81,7 @@ def added_variable(fit: Any, *, terms: Names = None, named: int = 2, ax: Any = N
     directions = working.conditioner.restore(working.bread)
     variances = working.conditioner.restore(directions.T).diagonal()
     roots = 1.0 if working.weights is None else np.sqrt(working.weights)
-    response = Panels(fit, training).response_name
+    response = response_label(fit)
     with canvas(ax, len(chosen), size=_PANEL) as (figure, axes):
         for j, panel in zip(chosen, axes, strict=True):
             if not np.isfinite(estimates.values[j]):
@@ -91,7 +93,7 @@ def added_variable(fit: Any, *, terms: Names = None, named: int = 2, ax: Any = N
             curve(panel, ends, estimates.values[j] * ends, colour=COLOURS[1])
             rows = largest(np.abs(x * roots * working.residuals), named)
             name_points(panel, x[rows], y[rows], training.index[rows])
-            panel.set(xlabel=f"{shortened(estimates.names[j], 30)} | others", ylabel=f"{response} | others")
+            panel.set(xlabel=f"{estimates.names[j]} | others", ylabel=f"{response} | others")
     return figure
 
 
@@ -123,7 +125,7 @@ def partial_residual(fit: Any, *, terms: Names = None, ax: Any = None) -> Any:
             else:
                 x, label = _axis(residuals.training, free[label], label, part.blocks[0].values, len(columns), share)
                 _curve_panel(panel, x, y, share, generalised=residuals.is_generalised)
-            panel.set(xlabel=shortened(label), ylabel="Partial residual")
+            panel.set(xlabel=label, ylabel="Partial residual")
     return figure
 
 

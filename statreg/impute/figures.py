@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import ndimage
 
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, UnsupportedError, listing
@@ -12,16 +11,17 @@ from statreg.impute.convergence import split_r_hat
 from statreg.impute.options import column_list
 from statreg.impute.variables import Variable
 from statreg.plots.canvas import COLOURS, canvas
+from statreg.plots.distributions import bandwidth, kernel_density
 from statreg.plots.grids import heat_map
-from statreg.plots.lines import label_ticks, legend, rows_size
-from statreg.plots.points import shortened
+from statreg.plots.labels import label_ticks, legend
+from statreg.plots.lines import rows_size, thin_lines
+from statreg.plots.scales import date_axis, whole_number_axis
 
 if TYPE_CHECKING:
     from statreg.impute.imputed import Imputed
     from statreg.impute.missingness import Missingness
 
 MOST_PANELS, MOST_CHAINS, MOST_BANDS, MOST_LABELS = 6, 20, 400, 60
-_SLANTED: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
 
 
 def plot_matrix(gaps: "Missingness", ax: Any) -> Any:
@@ -33,7 +33,7 @@ def plot_matrix(gaps: "Missingness", ax: Any) -> Any:
     with canvas(ax, size=(min(max(5.2, 1.5 + 0.2 * columns), 14), 5)) as (figure, [axes]):
         extent = (-0.5, columns - 0.5, rows + 0.5, 0.5)
         axes.imshow(shares, cmap="Blues", vmin=-0.08, vmax=1, aspect="auto", extent=extent, interpolation="nearest")
-        label_ticks(axes.xaxis, list(cells.columns), **_SLANTED)
+        label_ticks(axes.xaxis, list(cells.columns), longest=24)
         axes.set(ylabel="Row", title="Missing cells are dark")
     return figure
 
@@ -68,9 +68,8 @@ def plot_dendrogram(gaps: "Missingness", ax: Any) -> Any:
     links[:, 2] *= 100
     with canvas(ax, size=rows_size(gaps.gaps.shape[1])) as (figure, [axes]):
         tree = hierarchy.dendrogram(links, no_plot=True)
-        for heights, places in zip(tree["dcoord"], tree["icoord"], strict=True):
-            # SciPy sets its leaves at 5, 15, 25 and so on.
-            axes.plot(heights, np.array(places) / 10 - 0.5, color=COLOURS[0], linewidth=1.2)
+        # SciPy sets its leaves at 5, 15, 25 and so on.
+        thin_lines(axes, np.array(tree["dcoord"]), np.array(tree["icoord"]) / 10 - 0.5, color=COLOURS[0], linewidth=1.2)
         label_ticks(axes.yaxis, [gaps.gaps.columns[j] for j in tree["leaves"]])
         axes.set(xlabel="Rows where one is missing and the other is not (%)", ylim=(len(links) + 0.6, -0.6))
     return figure
@@ -90,8 +89,6 @@ def _require_columns(count: int, least: int) -> None:
 
 
 def plot_traces(imputed: "Imputed", columns: str | Sequence[str] | None, ax: Any) -> Any:
-    from matplotlib.ticker import MaxNLocator
-
     names = _chosen(imputed, columns)
     with canvas(ax, 2 * len(names), columns=2, size=(4.2, 2.1)) as (figure, axes):
         for i, name in enumerate(names):
@@ -100,8 +97,8 @@ def plot_traces(imputed: "Imputed", columns: str | Sequence[str] | None, ax: Any
                 marker = "o" if np.isnan(trace[0, 0]) or trace.shape[1] == 1 else ""
                 panel.plot(np.arange(1, trace.shape[1] + 1), trace[:MOST_CHAINS].T, linewidth=0.9, marker=marker)
                 r_hat = split_r_hat(trace)
-                panel.set_title(f"{shortened(name)}: {measure}" + ("" if np.isnan(r_hat) else f", R-hat {r_hat:.2f}"))
-                panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+                panel.set_title(f"{name}: {measure}" + ("" if np.isnan(r_hat) else f", R-hat {r_hat:.2f}"))
+                whole_number_axis(panel.xaxis)
         for panel in axes[-2:]:
             panel.set_xlabel("Iteration")
     return figure
@@ -114,7 +111,7 @@ def plot_densities(imputed: "Imputed", columns: str | Sequence[str] | None, ax: 
             variable = imputed.variables[name]
             draw = _level_shares if variable.levels or len(variable.distinct) <= 10 else _densities
             handles = draw(panel, variable, imputed.cells[name][:MOST_CHAINS])
-            panel.set_title(shortened(name))
+            panel.set_title(name)
             if panel is axes[0]:
                 legend(panel, handles, ["Observed", "Imputed"])
     return figure
@@ -123,21 +120,17 @@ def plot_densities(imputed: "Imputed", columns: str | Sequence[str] | None, ax: 
 def _densities(panel: Any, variable: Variable, cells: Array) -> list[Any]:
     """All curves have one bandwidth, so that their differences are the data's."""
     observed = variable.values[variable.observed]
-    spread = min(observed.std(), np.ptp(np.quantile(observed, [0.25, 0.75])) / 1.34 or np.inf)
-    bandwidth = 0.9 * spread * max(min(len(observed), cells.shape[1]), 30) ** -0.2
-    edges = np.linspace(
-        min(observed.min(), cells.min()) - 3 * bandwidth, max(observed.max(), cells.max()) + 3 * bandwidth, 513
-    )
-    places = (edges[1:] + edges[:-1]) / 2
-    places = variable.as_array(places)
+    width = bandwidth(observed, max(min(len(observed), cells.shape[1]), 30))
+    ends = min(observed.min(), cells.min()), max(observed.max(), cells.max())
 
     def line(values: Array, **style: Any) -> Any:
-        heights = np.histogram(values, edges, density=True)[0]
-        smooth = ndimage.gaussian_filter1d(heights, bandwidth / (edges[1] - edges[0]), mode="constant")
-        return panel.plot(places, smooth, **style)[0]
+        places, heights = kernel_density(values, width, *ends)
+        return panel.plot(variable.as_array(places), heights, **style)[0]
 
     imputed = [line(values, color=COLOURS[1], linewidth=0.7, alpha=0.6) for values in cells]
     panel.set_ylabel("Density")
+    if panel.xaxis.have_units():
+        date_axis(panel.xaxis)
     return [line(observed, color=COLOURS[0], linewidth=2.2), imputed[0]]
 
 
@@ -149,9 +142,7 @@ def _level_shares(panel: Any, variable: Variable, cells: Array) -> list[Any]:
     places = np.arange(len(variable.distinct))
     bars = panel.bar(places, shares(variable.values[variable.observed]), color=COLOURS[0], alpha=0.5)
     dots = panel.plot(places, np.array([shares(values) for values in cells]).T, "o", color=COLOURS[1], markersize=3)
-    label_ticks(
-        panel.xaxis, variable.levels or list(map(str, variable.as_array(variable.distinct))), most=25, **_SLANTED
-    )
+    label_ticks(panel.xaxis, variable.levels or list(map(str, variable.as_array(variable.distinct))), longest=16)
     panel.set_ylabel("Share")
     return [bars, dots[0]]
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from statreg.core.arrays import Array
-from statreg.plots.lines import label_ticks
+from statreg.plots.labels import label_ticks
 
-MOST_PRINTED_CELLS = 15 * 15
+MOST_PRINTED_COLUMNS = 15
 
 
 def heat_map(
@@ -27,17 +27,16 @@ def heat_map(
     """
     low, high = limits or (None, None)
     colours = "RdBu_r" if limits is not None and limits[0] < 0 < limits[1] else "Blues"
-    image = ax.imshow(np.ma.masked_invalid(values), cmap=colours, vmin=low, vmax=high, aspect="auto")
-    size = "small" if max(len(rows), len(columns)) <= 25 else "x-small"
-    label_ticks(ax.yaxis, rows, fontsize=size)
-    label_ticks(ax.xaxis, columns, fontsize=size, rotation=45, ha="right", rotation_mode="anchor")
+    image = ax.imshow(values, cmap=colours, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     if scale_label is not None:
         ax.figure.colorbar(image, ax=ax, label=scale_label, shrink=0.8).outline.set_visible(False)
-    if cell_format is not None and values.size <= MOST_PRINTED_CELLS:
+    label_ticks(ax.yaxis, rows, longest=24)
+    label_ticks(ax.xaxis, columns, longest=24)
+    if cell_format is not None and max(values.shape) <= MOST_PRINTED_COLUMNS:
         darkness = 1 - image.to_rgba(np.nan_to_num(values))[..., :3] @ [0.3, 0.59, 0.11]
         for row, column in np.argwhere(np.isfinite(values)):
             ink = "white" if darkness[row, column] > 0.55 else "black"
             text = cell_format.format(values[row, column])
-            ax.text(column, row, text, ha="center", va="center", fontsize="x-small", color=ink)
+            ax.text(column, row, text, ha="center", va="center", fontsize="x-small", color=ink, in_layout=False)

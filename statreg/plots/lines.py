@@ -1,4 +1,4 @@
-"""Curves with bands, estimates with limits, and the axes and legends that go with them."""
+"""Curves with bands, estimates with limits, and lines to read them against."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from statreg.core.arrays import Array
-from statreg.plots.canvas import COLOURS
-from statreg.plots.points import shortened
-
-_LABEL_POINTS = 10.5
+from statreg.plots.canvas import COLOURS, GUIDE_LINE
+from statreg.plots.labels import label_ticks
 
 
 def curve(
@@ -40,7 +38,7 @@ def dots_with_limits(
         finite = np.isfinite(low) & np.isfinite(high)
         ax.hlines(rows[finite] + nudge, np.asarray(low)[finite], np.asarray(high)[finite], color=colour)
     dots = ax.plot(estimates, rows + nudge, "o", color=colour, markersize=5)[0]
-    label_ticks(ax.yaxis, labels, most=150)
+    label_ticks(ax.yaxis, labels)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     return dots
 
@@ -59,35 +57,15 @@ def rows_size(count: int, width: float = 6.0) -> tuple[float, float]:
 
 def reference_line(ax: Any, *, x: float | None = None, y: float | None = None) -> None:
     draw, at = (ax.axhline, y) if x is None else (ax.axvline, x)
-    draw(at, color="0.45", linewidth=0.8, linestyle="--")
+    draw(at, **GUIDE_LINE)
 
 
-def label_ticks(axis: Any, labels: Sequence[str], *, most: int = 60, **style: Any) -> None:
-    """Name positions 0, 1, ... of `ax.xaxis` or `ax.yaxis`; past `most` labels or the room for them, only some."""
-    box = axis.axes.bbox
-    points = (box.height if axis.axis_name == "y" else box.width) * 72 / axis.figure.dpi
-    most = min(most, max(int(points / _LABEL_POINTS), 12))
-    shown = range(0, len(labels), max(1, -(-len(labels) // most)))
-    axis.set_ticks(list(shown), [shortened(str(labels[i])) for i in shown], parse_math=False, **style)
+def diagonal(ax: Any, through: float) -> None:
+    """The line y = x. The point that it is drawn `through` must be in view."""
+    ax.axline((through, through), slope=1, **GUIDE_LINE)
 
 
-def legend(ax: Any, handles: Sequence[Any], labels: Sequence[str], title: str | None = None) -> None:
-    """Labels appear as typed; `ax.legend()` alone would leave out those that start with an underscore."""
-    box = ax.legend(handles, ["x"] * len(labels), title=title, fontsize="small", title_fontsize="small")
-    for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set_text(shortened(str(label)))
-
-
-def log_axis(ax: Any, which: str = "x") -> None:
-    """A log scale with plain numbers. Call it after drawing: matplotlib's own labels are mathematics, which is off."""
-    from matplotlib import ticker
-
-    ax.set(**{f"{which}scale": "log"})
-    axis = getattr(ax, f"{which}axis")
-    low, high = sorted(axis.get_view_interval())
-    if high < 4 * low:
-        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-    elif high < 500 * low:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-    axis.set_minor_formatter(ticker.NullFormatter())
+def thin_lines(ax: Any, x: Array, y: Array, **style: Any) -> Any:
+    """A line for each row of `y`, as one artist, since each artist costs a millisecond."""
+    x, y = (np.pad(one.astype(float), ((0, 0), (0, 1)), constant_values=np.nan) for one in np.broadcast_arrays(x, y))
+    return ax.plot(x.ravel(), y.ravel(), **style)[0]

@@ -7,7 +7,9 @@ import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.plots.canvas import COLOURS, canvas
-from statreg.plots.lines import curve, legend, log_axis, reference_line
+from statreg.plots.labels import legend
+from statreg.plots.lines import curve, reference_line, thin_lines
+from statreg.plots.scales import log_axis, whole_number_axis
 
 MOST_NAMED = 7
 MOST_DRAWN = 300
@@ -27,8 +29,6 @@ def plot_path(
     ax: Any = None,
 ) -> Any:
     """A panel for each kind, "path" or "cv". The simplest fit is on the left, and a dashed line marks the chosen."""
-    from matplotlib.ticker import MaxNLocator
-
     counts = steps.dtype.kind == "i"
     with canvas(ax, len(kinds)) as (figure, axes):
         for kind, panel in zip(kinds, axes, strict=True):
@@ -43,7 +43,7 @@ def plot_path(
             reference_line(panel, x=chosen)
             panel.set_xlabel(step_name.capitalize())
             if counts:
-                panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+                whole_number_axis(panel.xaxis)
                 continue
             if steps.min() > 0:
                 log_axis(panel, "x")
@@ -54,10 +54,7 @@ def plot_path(
 def _draw_slopes(ax: Any, steps: Array, slopes: Array, names: Sequence[str], at: int) -> None:
     order = np.lexsort((-np.abs(slopes).max(axis=0), -np.abs(slopes[at])))[:MOST_DRAWN]
     named, others = order[:MOST_NAMED], order[MOST_NAMED:]
-    if len(others):
-        ax.plot(steps, slopes[:, others], color="0.8", linewidth=0.8)
+    thin_lines(ax, steps, slopes[:, others].T, color="0.8", linewidth=0.8)
     lines = [curve(ax, steps, slopes[:, j], colour=colour) for j, colour in zip(named, COLOURS, strict=False)]
-    legend(ax, lines, [names[j] for j in named])
-    # The lines fan out over the whole panel, so the legend stands beside it.
-    ax.get_legend().set(loc="upper left", bbox_to_anchor=(1, 1))
+    legend(ax, lines, [names[j] for j in named], beside=True)
     ax.set(ylabel="Coefficient per SD", title="Coefficient path")

@@ -1,6 +1,5 @@
 """Scatter plots that stay quick and readable at any size."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -55,33 +54,3 @@ def _cells(values: Array, count: int) -> tuple[Array, float, float]:
         pad = abs(low) / 20 or 0.5
         low, high = low - pad, high + pad
     return np.minimum(((values - low) * (count / (high - low))).astype(np.intp), count - 1), low, high
-
-
-def name_points(ax: Any, x: Array, y: Array, names: Sequence[object]) -> None:
-    """Write each name beside its point, towards the middle of the axes."""
-    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    placed: list[tuple[float, float]] = []
-    for at_x, at_y, name in sorted(zip(x, y, names, strict=True), key=lambda point: -point[1]):
-        across, up = (at_x - left) / (right - left), (at_y - bottom) / (top - bottom)
-        lowered = up
-        for other_across, other_up in placed:
-            if abs(across - other_across) < 0.2 and lowered > other_up - 0.05:
-                lowered = other_up - 0.05
-        placed.append((across, lowered))
-        side = -1 if across > 0.5 else 1
-        ax.annotate(
-            shortened(str(name), 24),
-            (at_x, at_y),
-            xytext=(5 * side, 190 * (lowered - up)),
-            textcoords="offset points",
-            ha="right" if side < 0 else "left",
-            va="center",
-            fontsize="x-small",
-            color="0.2",
-            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.6, "pad": 0.5},
-        )
-
-
-def shortened(label: str, most: int = 40) -> str:
-    """Cut in the middle, since names that share a stem differ at their ends."""
-    return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-(most // 2) :]}"

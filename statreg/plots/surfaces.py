@@ -1,6 +1,5 @@
 """Surfaces as contours, and rugs that show where the data lies."""
 
-import importlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,11 +43,3 @@ def contours(
     if np.nanmax(heights) > np.nanmin(heights):
         ax.contour(filled, colors="0.3", linewidths=0.4, linestyles="solid")
     ax.get_figure().colorbar(filled, ax=ax, label=label)
-
-
-def date_axis(axis: Any) -> None:
-    """Label `ax.xaxis` or `ax.yaxis`, drawn in days since 1970, with dates."""
-    dates: Any = importlib.import_module("matplotlib.dates")
-    locator = dates.AutoDateLocator(minticks=3, maxticks=7)
-    axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator))

@@ -259,13 +259,14 @@ class Recommender(Writable):
     def plot(self, *, ax: Any = None) -> Any:
         """The cross-validated error against `k`."""
         from statreg.plots.canvas import canvas
-        from statreg.plots.lines import curve, label_ticks, reference_line
+        from statreg.plots.labels import label_ticks
+        from statreg.plots.lines import curve, reference_line
 
         errors, spread = self._path["rmse"].to_numpy(), self._path["std_error"].to_numpy()
         with canvas(ax) as (figure, (axes,)):
             curve(axes, np.arange(len(errors)), errors, errors - spread, errors + spread).set_marker("o")
             reference_line(axes, x=self._counts.index(self.k))
-            label_ticks(axes.xaxis, [str(count) for count in self._counts], most=15)
+            label_ticks(axes.xaxis, self._counts)
             axes.set(xlabel="Neighbours (0: biases alone)", ylabel="RMSE", title="Cross-validated error, ± 1 SE")
         return figure
 

@@ -8,17 +8,10 @@ import pandas as pd
 from statreg.core.arrays import Array
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.grids import heat_map
-from statreg.plots.lines import (
-    calibration_dots,
-    curve,
-    dots_with_limits,
-    label_ticks,
-    legend,
-    log_axis,
-    reference_line,
-    rows_size,
-)
+from statreg.plots.labels import label_ticks, legend
+from statreg.plots.lines import calibration_dots, curve, diagonal, dots_with_limits, reference_line, rows_size
 from statreg.plots.points import scatter
+from statreg.plots.scales import log_axis, whole_number_axis
 from statreg.selection.metrics import METRICS, Metric
 from statreg.selection.scores import HeldOut
 from statreg.tables.frames import label_text
@@ -36,8 +29,7 @@ def plot_held_out(held: HeldOut, bands: pd.DataFrame | None, response: str, ax: 
         else:
             scatter(axes, held.predicted, held.observed)
             axes.set(xlabel="Held-out prediction", ylabel=response)
-        middle = float(held.predicted.mean())
-        axes.axline((middle, middle), slope=1, color="0.45", linewidth=0.8, linestyle="--")
+        diagonal(axes, float(held.predicted.mean()))
     return figure
 
 
@@ -62,7 +54,7 @@ def plot_path(path: pd.DataFrame, size: int, ax: Any) -> Any:
         reference_line(axes, x=size)
         [lines[f"Chosen: {size}"]] = axes.plot(size, scores[sizes == size], "o", color=COLOURS[0])
         legend(axes, list(lines.values()), list(lines))
-        axes.xaxis.get_major_locator().set_params(integer=True)
+        whole_number_axis(axes.xaxis)
         axes.set(xlabel="Terms", ylabel=_LABELS[name])
     return figure
 
@@ -109,7 +101,7 @@ def _positions(axes: Any, which: str, values: pd.Series) -> Array:
         label_ticks(getattr(axes, f"{which}axis"), list(labels))
         return np.asarray(codes)
     if values.dtype.kind != "f":
-        getattr(axes, f"{which}axis").get_major_locator().set_params(integer=True)
+        whole_number_axis(getattr(axes, f"{which}axis"))
     return np.asarray(values)
 
 

@@ -7,8 +7,9 @@ import pandas as pd
 
 from statreg.core.errors import OptionError
 from statreg.plots.canvas import COLOURS, canvas
-from statreg.plots.lines import curve, dots_with_limits, legend, log_axis, reference_line, rows_size
-from statreg.plots.points import shortened
+from statreg.plots.labels import legend
+from statreg.plots.lines import curve, dots_with_limits, reference_line, rows_size
+from statreg.plots.scales import date_axis, log_axis
 
 MOST_PANELS = 16
 MOST_SERIES = len(COLOURS)
@@ -40,12 +41,10 @@ def draw_effects(effects: Any, ax: Any) -> Any:
                 dots_with_limits(axes, list(labels), *figures, reference=line, colour=COLOURS[i], nudge=nudge)
             )
         if series:
-            legend(axes, handles, list(parts), shortened(series[0]))
-            # Limits fill the rows, so no corner is sure to be free.
-            axes.get_legend().set(loc="upper left", bbox_to_anchor=(1, 1))
-        axes.set_xlabel(shortened(effects.measure))
+            legend(axes, handles, list(parts), series[0], beside=True)
+        axes.set_xlabel(effects.measure)
         if effects.kind == "means":
-            axes.set_ylabel(shortened(", ".join(rows)))
+            axes.set_ylabel(", ".join(rows))
         if ratio and (tidy["estimate"] > 0).any():
             log_axis(axes)
     return figure
@@ -72,11 +71,11 @@ def _curves(effects: Any, tidy: pd.DataFrame, along: str, others: list[str], ref
             if reference is not None:
                 reference_line(axes, y=reference)
             if series and len(lines) <= MOST_SERIES:
-                legend(axes, handles, list(lines), shortened(series[0]))
+                legend(axes, handles, list(lines), series[0])
             if tidy[along].dtype.kind == "M":
-                axes.tick_params(axis="x", labelrotation=30)
+                date_axis(axes.xaxis)
             heading = title or (terms[0] if terms else "")
-            axes.set(xlabel=shortened(along), ylabel=shortened(effects.measure), title=shortened(heading))
+            axes.set(xlabel=along, ylabel=effects.measure, title=heading)
     return figure
 
 

@@ -30,14 +30,9 @@ def image(draw: Callable[[], Any], description: str = "") -> Image:
     stream = io.StringIO()
     try:
         with plt.ioff(), plt.style.context("default"), plt.rc_context(_SVG), warnings.catch_warnings():
-            # Missing glyphs and crowded layouts are no concern of the reader's.
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently|constrained_layout|Tight layout")
+            # Missing glyphs are no concern of the reader's.
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")
             figure = draw()
-            if len(figure.axes) == 1:
-                # One pass of this layout does for a lone panel what the constrained one does in three.
-                figure.set_layout_engine(None)
-                figure.tight_layout(pad=0.4)
-                figure.set_layout_engine(None)
             figure.savefig(stream, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
     finally:
         for number in set(plt.get_fignums()) - before:
