@@ -54,3 +54,10 @@ def rough_centre(values: Array) -> float:
     """The mean of a few hundred rows: near enough to take the cancellation out of a cross-product."""
     sample = values[:: max(1, len(values) // 509)]
     return float(np.add.reduce(sample)) / len(sample)
+
+
+def median(values: Array) -> Any:
+    """Along the last axis, of values with no NaN. `np.median` selects several ranks, at eight times the cost of one."""
+    half = values.shape[-1] // 2
+    parted = np.partition(values, half)
+    return parted[..., half][()] if values.shape[-1] % 2 else (parted[..., :half].max(axis=-1) + parted[..., half]) / 2
