@@ -22,5 +22,7 @@ def chi_squared_p_value(statistic: Array | float, df: Array | float) -> Array:
 
 def f_p_value(statistic: Array | float, df: Array | float, df_denominator: Array | float) -> Array:
     """With an infinite denominator, `statistic × df` is referred to chi-squared."""
-    finite = special.fdtrc(df, df_denominator, np.maximum(statistic, 0))
-    return np.where(np.isinf(df_denominator), chi_squared_p_value(np.multiply(statistic, df), df), finite)
+    finite, infinite = special.fdtrc(df, df_denominator, np.maximum(statistic, 0)), np.isinf(df_denominator)
+    if not infinite.any():
+        return np.asarray(finite)
+    return np.where(infinite, chi_squared_p_value(np.multiply(statistic, df), df), finite)

@@ -84,7 +84,9 @@ class _Tree:
         full = models.fit(scope)
         order, passed = _elimination_order(models, full)
         self.aliased = [term for term in order if term in full.solution.tangled]
-        columns = {term: own[full.solution.estimated[own]] for term, own in enumerate(models.columns.by_term)}
+        columns = {
+            term: own[full.solution.swept.estimated[own]] for term, own in enumerate(models.columns.layout.by_term)
+        }
         # The strongest terms are decided first, but before them wide factors, which swell every matrix they are in.
         self.terms = sorted((t for t in order[::-1] if t not in self.aliased), key=lambda t: len(columns[t]) <= 8)
         self.widths = np.array([len(columns[term]) for term in self.terms], dtype=np.intp)
@@ -92,7 +94,7 @@ class _Tree:
         self.bits = {term: 1 << i for i, term in enumerate(order)}
         self.least, self.winners = np.full(len(scope) + 1, -np.inf), np.zeros(len(scope) + 1, dtype=np.int64)
         for model in passed:
-            self.least[len(model.active)] = model.solution.unexplained
+            self.least[len(model.active)] = model.solution.swept.unexplained
             self.winners[len(model.active)] = self._as_bits(scope - model.active)
 
     def _as_bits(self, terms: Active) -> int:
@@ -117,9 +119,9 @@ class _Tree:
         containers, roots = self.models.candidates.containers, []
         for count in range(len(self.aliased) + 1):
             for gone in map(Active, itertools.combinations(self.aliased, count)):
-                swept = self.models.fit(self.scope - gone).solution
+                swept = self.models.fit(self.scope - gone).solution.swept
                 barred = self._as_bits(Active().union(*(containers[term] for term in gone)))
-                inverse, slopes = swept.inverse[np.ix_(self.columns, self.columns)], swept.slopes[self.columns]
+                inverse, slopes = -swept.matrix[np.ix_(self.columns, self.columns)], swept.slopes[self.columns]
                 roots.append((inverse, slopes, swept.unexplained, len(self.scope) - count, self._as_bits(gone), barred))
         return _Branches(*map(np.array, zip(*roots, strict=True)))
 

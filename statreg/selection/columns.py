@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from statreg.core.arrays import Array, take
+from statreg.core.arrays import Array, rows_by_group, take
 from statreg.core.design import Design
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.parallel import blas_threads_for
 from statreg.selection.candidates import Active, Candidates, reads_response, span_is_learnt
-from statreg.selection.folds import Folds
+from statreg.selection.folds import FoldPlan, Folds
 from statreg.selection.sample import Sample
 from statreg.selection.submodels import Submodel, Submodels
 from statreg.solvers.irls import Observations
@@ -22,13 +22,37 @@ from statreg.solvers.least_squares import Solution
 
 
 @dataclass(frozen=True, eq=False)
+class Layout:
+    """`owners` gives each column's candidate, or −1."""
+
+    owners: Array
+    names: tuple[str, ...]
+
+    @cached_property
+    def by_term(self) -> list[Array]:
+        return rows_by_group(self.owners + 1)[1:]
+
+    @cached_property
+    def firsts(self) -> Array:
+        return np.array([columns[0] for columns in self.by_term], dtype=np.intp)
+
+    @cached_property
+    def wide(self) -> Active:
+        return Active(term for term, columns in enumerate(self.by_term) if len(columns) > 1)
+
+    def chosen(self, active: Active) -> Array:
+        wanted = np.zeros(len(self.by_term) + 1, dtype=bool)
+        wanted[[*active, -1]] = True
+        return np.flatnonzero(wanted[self.owners])
+
+
+@dataclass(frozen=True, eq=False)
 class Columns:
-    """Some rows of a fit's design, taken on first use. `owners` gives each column's candidate, or −1."""
+    """Some rows of a fit's design, taken on first use."""
 
     source: Observations
     positions: Array | None
-    owners: Array
-    names: tuple[str, ...]
+    layout: Layout
 
     @classmethod
     def of(cls, fit: Any, candidates: Candidates) -> "Columns":
@@ -37,24 +61,18 @@ class Columns:
         for term, label in candidates.located(encoder).items():
             owners[list(encoder.term_columns[label])] = term
         source = Observations(training.design, training.response, training.weights, training.offset)
-        return cls(source, None, owners, encoder.names)
+        return cls(source, None, Layout(owners, encoder.names))
 
     @cached_property
     def rows(self) -> Observations:
         return self.source if self.positions is None else self.source.take(self.positions)
 
     def take(self, positions: Array) -> "Columns":
-        within = positions if self.positions is None else self.positions[positions]
-        return Columns(self.source, within, self.owners, self.names)
+        return Columns(self.source, positions if self.positions is None else self.positions[positions], self.layout)
 
-    @cached_property
-    def by_term(self) -> list[Array]:
-        return [np.flatnonzero(self.owners == term) for term in range(self.owners.max(initial=-1) + 1)]
-
-    def chosen(self, active: Active) -> Array:
-        wanted = np.zeros(len(self.by_term) + 1, dtype=bool)
-        wanted[[*active, -1]] = True
-        return np.flatnonzero(wanted[self.owners])
+    def select(self, columns: Array) -> "Columns":
+        layout = Layout(self.layout.owners[columns], tuple(self.layout.names[j] for j in columns))
+        return Columns(replace(self.source, design=self.source.design.select(columns)), self.positions, layout)
 
     @cached_property
     def _cell_counts(self) -> list[tuple[Array, Array]]:
@@ -97,7 +115,7 @@ class ColumnSubmodels(Submodels):
         return min(max(4_000_000 // (self.held or self.sample).rows, 1), 64)
 
     def threads(self) -> AbstractContextManager[None]:
-        return blas_threads_for(len(self.columns.owners))
+        return blas_threads_for(self.columns.source.design.width)
 
     def _on_response_scale(self, predictor: Array) -> Array:
         return predictor
@@ -106,17 +124,20 @@ class ColumnSubmodels(Submodels):
     def _span_is_learnt(self) -> bool:
         return span_is_learnt(self.sample.fit.encoder, self.sample.recipe.weights)
 
-    def for_splitting(self) -> Self:
-        return replace(self, shared=not reads_response(self.sample.fit.encoder))
+    def for_splitting(self, plan: FoldPlan) -> tuple[Submodels, Folds]:
+        return replace(self, shared=not reads_response(self.sample.fit.encoder)), self.sample.hold_out(plan, 0.5)
 
-    def shares_design(self, train: Array) -> bool:
-        return self.shared or not (self._span_is_learnt or self.columns.loses_a_level(train))
+    def sharing(self, training: Sample, held: Sample) -> Self | None:
+        """On a fold's rows of our own design, if that serves."""
+        if not self.shared and (self._span_is_learnt or self.columns.loses_a_level(training.places)):
+            return None
+        return self._on(training, held, self.columns.take(training.places), self.columns.take(held.places))
 
     def fold(self, folds: Folds, i: int) -> Self:
-        train, test = folds[i]
         training, held = self.sample.split(folds, i)
-        if self.shares_design(train):
-            return self._on(training, held, self.columns.take(train), self.columns.take(test))
+        return self.sharing(training, held) or self._relearnt(training, held)
+
+    def _relearnt(self, training: Sample, held: Sample) -> Self:
         refit = training.refit()
         columns, new = Columns.of(refit, self.candidates), refit.encoder.encode(held.frame, lenient=True)
         offset = new.offset
@@ -136,15 +157,15 @@ class ColumnSubmodels(Submodels):
         return rows.response, list(self._on_response_scale(predictors))
 
     def estimates(self, active: Active) -> tuple[Estimates, Mapping[str, float]]:
-        chosen = self.columns.chosen(active)
-        solution, values, dispersion, df = self._estimated(chosen)
-        owners = self.columns.owners[chosen]
+        layout = self.columns.layout
+        solution, values, dispersion, df = self._estimated(chosen := layout.chosen(active))
+        places = {term: tuple(chosen.searchsorted(layout.by_term[term]).tolist()) for term in active}
         estimates = Estimates(
-            tuple(self.columns.names[j] for j in chosen),
+            tuple(layout.names[j] for j in chosen),
             np.where(np.isnan(solution.coefficients), np.nan, values),
             Covariance(dispersion * solution.bread, solution.conditioner),
             df,
-            {self.candidates.labels[term]: tuple(np.flatnonzero(owners == term).tolist()) for term in active},
+            {self.candidates.labels[term]: own for term, own in places.items()},
             solution.null_space,
         )
         return estimates, {}

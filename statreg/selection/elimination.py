@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from statreg.selection.metrics import Metric, choose_metric, standard_error
 from statreg.selection.result import Selection, select
 from statreg.selection.sample import searchable
 from statreg.selection.search import Choice, TermSearch
+from statreg.selection.stepwise import SCREENING_ALPHA, Stepwise
 from statreg.selection.submodels import Submodel, Submodels
 
 RULES = {"1se": "the one-standard-error rule", "min": "the least error"}
@@ -84,6 +85,11 @@ class SizeSearch(TermSearch):
     def descending(self, models: Submodels, scope: Active) -> Iterator[Submodel]:
         """From all of `scope` down to one term, or to those that must stay."""
 
+    def for_splitting(self) -> TermSearch:
+        if self.size is None:
+            return Stepwise(direction="backward", criterion="p", alpha=SCREENING_ALPHA)
+        return Elimination(size=self.size)
+
     def curve(self, models: Submodels, scope: Active, n_jobs: Any) -> Curve:
         folds, metric = self.folds(models.sample), models.metric(self.metric)
         task = partial(self._fold_sums, models, scope, folds, metric)
@@ -132,9 +138,6 @@ class Elimination(SizeSearch):
     @property
     def uses_tests(self) -> bool:
         return self.rank == "model"
-
-    def for_splitting(self) -> Self:
-        return replace(self, rank="model")
 
     def descending(self, models: Submodels, scope: Active) -> Iterator[Submodel]:
         candidates, information = models.candidates, None

@@ -14,11 +14,11 @@ from statreg.core.options import checked_seed, proportion, public, real_number
 from statreg.formula.coding import FactorCoding
 from statreg.selection.candidates import Active, Candidates
 from statreg.selection.columns import Columns
-from statreg.selection.linear import Products
 from statreg.selection.result import Selection, select
 from statreg.selection.sample import searchable, spelt_out
 from statreg.selection.search import Choice, TermSearch
 from statreg.selection.submodels import Submodels
+from statreg.selection.sweeps import Products
 from statreg.solvers.irls import Observations
 from statreg.solvers.least_squares import least_squares
 from statreg.solvers.triangular import invert_upper, ordered_cholesky
@@ -51,7 +51,7 @@ def term_information(fit: Any, candidates: Candidates, seed: int | None) -> Arra
     classes = fit.outcome in ("binary", "categories") and bool((response == np.round(response)).all())
     estimate = mutual_info_classif if classes else mutual_info_regression
     scope, information = encoder.scope(training.data), []
-    for term, own in zip(candidates.terms, columns.by_term, strict=True):
+    for term, own in zip(candidates.terms, columns.layout.by_term, strict=True):
         design, discrete = training.design.select(own), False
         sources = {name for variable in term for name in scope.sources(variable)}
         if all(isinstance(encoder.codings.get(variable.text), FactorCoding) for variable in term):
@@ -123,7 +123,7 @@ class Pruning(TermSearch):
         columns = _columns(models.sample.fit, candidates)
         correlations = _correlations(columns)
         drops = self._by_vif if self.measure == "vif" else self._by_correlation
-        dropped = list(drops(candidates, correlations, columns.by_term))
+        dropped = list(drops(candidates, correlations, columns.layout.by_term))
         total = len(candidates.terms)
         table = {
             "step": range(1, len(dropped) + 1),
@@ -176,7 +176,7 @@ def _correlations(columns: Columns) -> Array:
     rows = columns.rows
     design = rows.design.with_intercept()
     added = design.width - rows.design.width
-    products = Products.of(Observations(design, rows.response.astype(float), rows.weights)).unit[:-1, :-1]
+    products = Products.of(Observations(design, rows.response.astype(float), rows.weights)).unswept.matrix[:-1, :-1]
     centred = (products - np.outer(products[0], products[0]))[added:, added:]
     spread = np.where(centred.diagonal() > 1e-12, np.sqrt(np.abs(centred.diagonal())), np.inf)
     return np.asarray(centred / spread / spread[:, None])

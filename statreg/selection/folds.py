@@ -167,7 +167,7 @@ class FoldPlan:
             return self._windows(steps, np.array([steps.max() + 1 - horizon]))
         units = self._units(scope, used, classes, grouping)
         size = min(max(round(share * units.count), 1), units.count - 1)
-        assignment = np.full((self.repeats, units.count), NEVER_HELD_OUT)
+        assignment = np.full((self.repeats, units.count), NEVER_HELD_OUT, dtype=np.int8)
         for held, seed in zip(assignment, seeds(self.seed, self.repeats), strict=True):
             rng = np.random.default_rng(seed)
             # Even steps through the strata take the same share of each.
@@ -242,8 +242,8 @@ def plan_folds(data: pd.DataFrame, **options: Any) -> tuple[FoldPlan, pd.DataFra
         elif isinstance(value, str):
             options[name] = quote(value) if value in data.columns else value
         elif hasattr(value, "__len__"):
-            data = data.assign(**{f"({name})": aligned(data, value, name)})
-            options[name] = quote(f"({name})")
+            data = data.assign(**{f"({name}=)": aligned(data, value, name)})
+            options[name] = quote(f"({name}=)")
         elif name != "folds" and not isinstance(value, bool | None):
             raise OptionError(f"{name} must name a column, or hold a value for each row, not {shown(value)}.")
     return FoldPlan(**options), data

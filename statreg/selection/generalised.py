@@ -15,7 +15,7 @@ from statreg.selection.columns import Columns, ColumnSubmodels
 from statreg.selection.linear import LinearSubmodels
 from statreg.selection.submodels import Loss, Moves, Submodel, Submodels, scales_deviance
 from statreg.solvers.families import Family
-from statreg.solvers.irls import IrlsResult, Observations, Step, irls, linearise
+from statreg.solvers.irls import IrlsResult, Observations, linearise
 from statreg.solvers.least_squares import Solution
 from statreg.solvers.likelihood import Likelihood, maximum_likelihood
 
@@ -47,7 +47,7 @@ class GeneralisedSubmodels(ColumnSubmodels):
 
     @property
     def skips_moves(self) -> bool:
-        return self.sample.rows >= max(LEAST_ROWS, ROWS_TO_APPROXIMATE * len(self.columns.owners))
+        return self.sample.rows >= max(LEAST_ROWS, ROWS_TO_APPROXIMATE * self.columns.source.design.width)
 
     def _on_response_scale(self, predictor: Array) -> Array:
         return np.asarray(self.likelihood.family.link.inverse(predictor))
@@ -58,7 +58,7 @@ class GeneralisedSubmodels(ColumnSubmodels):
 
     def fit(self, active: Active, start: Array | None = None) -> Submodel:
         if active not in self._fits:
-            chosen, rows = self.columns.chosen(active), self.columns.rows
+            chosen, rows = self.columns.layout.chosen(active), self.columns.rows
             result = self.likelihood.refit(chosen, start=None if start is None else start[chosen], rows=rows)
             self._fits[active] = self._model(active, result)
         return self._fits[active]
@@ -72,8 +72,8 @@ class GeneralisedSubmodels(ColumnSubmodels):
         return model if model.solution.settled and not result.blocked and model.rank == rank else None
 
     def _model(self, active: Active, result: IrlsResult) -> Submodel:
-        chosen, rows = self.columns.chosen(active), self.columns.rows
-        coefficients = np.zeros(len(self.columns.owners))
+        chosen, rows = self.columns.layout.chosen(active), self.columns.rows
+        coefficients = np.zeros(self.columns.source.design.width)
         coefficients[chosen] = result.position
         misfit = result.deviance
         if result.family.extra_parameters or not self.known_dispersion:
@@ -102,15 +102,16 @@ class GeneralisedSubmodels(ColumnSubmodels):
             rows = self.columns.rows
             at = linearise(rows, model.solution.family, rows.design.times(model.solution.coefficients))
             source = Observations(rows.design, at.predictor + at.residuals, at.weights)
-            columns = Columns(source, None, self.columns.owners, self.columns.names)
+            columns = Columns(source, None, self.columns.layout)
             linear = LinearSubmodels(self.sample, self.candidates, columns, shared=True, approximates=True)
             self._latest.clear()
             self._latest[model.active] = linear, linear.fit(model.active)
         return self._latest[model.active]
 
     def for_screening(self) -> Submodels:
-        full = self.fit(self.candidates.everything)
-        return self._linearised(full)[0] if self.skips_moves and full.solution.converged else self
+        full = self.fit(self.candidates.everything, self.likelihood.coefficients)
+        sound = full.solution.converged if self.skips_moves else full.solution.settled
+        return self._linearised(full)[0] if sound else self
 
     def best(self, model: Submodel, terms: Sequence[int], loss: Loss, *, thorough: bool = False) -> tuple[int, float]:
         if thorough or not (self.skips_moves and model.solution.converged):
@@ -138,10 +139,8 @@ class GeneralisedSubmodels(ColumnSubmodels):
         return terms[leader], least
 
     def _estimated(self, columns: Array) -> tuple[Solution, Array, float, float]:
-        result: IrlsResult = self.likelihood.refit(columns, rows=self.columns.rows)
-        rows = replace(self.columns.rows, design=self.columns.rows.design.select(columns))
-        # The covariance must come from the weights at the estimates, not from those a step earlier.
-        result = irls(rows, result.family, Step(), start=result.position)
+        rows = self.columns.select(columns).rows
+        result = maximum_likelihood(rows, self.likelihood.family)
         if self.known_dispersion:
             return result.solution, result.position, 1.0, math.inf
         return result.solution, result.position, _pearson_dispersion(result), rows.count - result.solution.rank

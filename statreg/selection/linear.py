@@ -1,75 +1,45 @@
 """Least squares on any set of terms from one matrix of cross-products, without touching the rows again."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
+import pandas as pd
 
-from statreg.core.arrays import Array, minus, rough_centre, sum_of_squares
-from statreg.selection.candidates import Active
+from statreg.core.arrays import Array, rows_by_group, sum_of_squares
+from statreg.selection.candidates import Active, reads_response
 from statreg.selection.columns import Columns, ColumnSubmodels
+from statreg.selection.folds import FoldPlan, Folds
 from statreg.selection.metrics import METRICS, Metric
 from statreg.selection.sample import Sample
-from statreg.selection.submodels import Moves, Submodel
-from statreg.solvers.crossprod import gram
-from statreg.solvers.irls import Observations
-from statreg.solvers.least_squares import QR_ABOVE, Problem, Solution, least_squares
-from statreg.solvers.triangular import SUSPECT_PIVOT, invert_upper, ordered_cholesky, solve_upper
+from statreg.selection.submodels import Moves, Submodel, Submodels
+from statreg.selection.sweeps import Products, Swept, as_problem
+from statreg.solvers.least_squares import QR_ABOVE, Problem, Solution, solve
 
 # Below this share of the whole, a sum of squares found by subtraction has lost too many digits.
 LEAST_SHARE = 1e-4
 LEAST_RESIDUAL_SHARE = 1e-7
+# Many rows are dealt into this many piles, of at least so many rows, and a random half of the piles makes a half.
+PILES, LEAST_PILE = 32, 100
 
 
-@dataclass(frozen=True, eq=False)
-class Products:
-    """Weighted cross-products of the columns and, last, the response, all less `shift`."""
-
-    matrix: Array
-    shift: Array
-
-    @classmethod
-    def of(cls, rows: Observations, shift: Array | None = None) -> "Products":
-        problem = _problem(rows)
-        if shift is None:
-            shift = np.zeros(rows.design.width + 1)
-            if rows.design.intercept:
-                shift[:-1], shift[-1] = rows.design.centres(), rough_centre(problem.response)
-        return cls(gram(problem.augmented(shift), rows.weights), shift)
-
-    @cached_property
-    def scale(self) -> Array:
-        squares = self.matrix.diagonal()
-        return np.sqrt(np.where(squares > 0, squares, 1))
-
-    @cached_property
-    def unit(self) -> Array:
-        return np.asarray(self.matrix / self.scale / self.scale[:, None])
-
-
-@dataclass(frozen=True, eq=False)
-class Swept:
-    """A solution in the unit scale, over all columns, with zeros for those left out or aliased.
-
-    `tangled` are the terms whose removal would free an aliased column.
-    """
+class LinearSolution(NamedTuple):
+    """`tangled` are the terms whose removal would free an aliased column."""
 
     products: Products
-    slopes: Array
-    inverse: Array
-    estimated: Array
-    unexplained: float
-    tangled: Active = frozenset()
+    swept: Swept
+    tangled: Active
 
     @property
     def combination(self) -> Array:
         """The weights that turn the shifted columns and response into residuals."""
         scale = self.products.scale
-        return np.append(-self.slopes * scale[-1] / scale[:-1], 1)
+        combination = self.swept.slopes * (-scale[-1] / scale)
+        combination[-1] = 1
+        return np.asarray(combination)
 
     @property
     def coefficients(self) -> Array:
@@ -79,38 +49,68 @@ class Swept:
         return coefficients
 
 
+class _Piles(NamedTuple):
+    """A row of each pile, and the piles' cross-products."""
+
+    members: Array
+    matrices: Array
+
+    def total(self, rows: Array) -> Array:
+        """Of the piles that make up these rows."""
+        present = rows.take(np.searchsorted(rows, self.members), mode="clip") == self.members
+        return np.tensordot(present.astype(float), self.matrices, 1)
+
+
 @dataclass(frozen=True, eq=False)
 class LinearSubmodels(ColumnSubmodels):
     """`approximates` marks the working problem of a GLM, which is scored by its weighted squares."""
 
     approximates: bool = False
     known: tuple[Products, Products] | None = field(default=None, kw_only=True)
+    piles: _Piles | None = field(default=None, kw_only=True)
 
     @cached_property
     def products(self) -> Products:
         return Products.of(self.columns.rows) if self.known is None else self.known[0]
 
+    def for_splitting(self, plan: FoldPlan) -> tuple[Submodels, Folds]:
+        design = self.columns.source.design
+        # The piles' products may take as much memory as the design does.
+        least = PILES * max(LEAST_PILE, design.width**2 // len(design.blocks))
+        if self.sample.rows < least or reads_response(self.sample.fit.encoder):
+            return super().for_splitting(plan)
+        dealt = self.sample.folds(replace(plan, folds=PILES, repeats=1))
+        rows, shift = rows_by_group(dealt.assignment[0]), self.products.shift
+        matrices = np.array([Products.of(self.columns.take(pile).rows, shift).matrix for pile in rows])
+        halves = replace(plan, groups=False).hold_out(0.5, pd.DataFrame(index=range(dealt.count)))
+        models = replace(self, shared=True, piles=_Piles(np.array([pile[0] for pile in rows]), matrices))
+        return models, replace(halves, assignment=halves.assignment.take(dealt.assignment[0], axis=1))
+
     def _on(self, training: Sample, held: Sample, columns: Columns, held_columns: Columns) -> Self:
         known = None
-        if columns.source is self.columns.source and self.sample.rows == training.rows + held.rows <= 2 * training.rows:
-            whole = self.products
-            part = Products.of(held_columns.rows, whole.shift)
+        if columns.source is self.columns.source and self.sample.rows == training.rows + held.rows <= 3 * training.rows:
+            whole, rows = self.products, held_columns.positions
+            if self.piles is None or rows is None:
+                part = Products.of(held_columns.rows, whole.shift)
+            else:
+                part = Products(self.piles.total(rows), whole.shift)
             rest = whole.matrix - part.matrix
-            spread = rest.diagonal() - (rest[0] ** 2 / rest[0, 0] if columns.source.design.intercept else 0)
-            if (spread[1:] >= LEAST_SHARE * whole.matrix.diagonal()[1:]).all() and rest[
-                0, 0
-            ] > LEAST_SHARE * whole.matrix[0, 0]:
+            spread = rest.diagonal().copy()
+            if columns.source.design.intercept:
+                spread[1:] -= rest[0, 1:] ** 2 / rest[0, 0]
+            if (spread >= LEAST_SHARE * whole.matrix.diagonal()).all():
                 known = Products(rest, whole.shift), part
-        return replace(self, sample=training, held=held, columns=columns, held_columns=held_columns, known=known)
+        return replace(super()._on(training, held, columns, held_columns), known=known, piles=None)
 
     def is_accurate(self, rank: float | None = None) -> bool:
         """Whether cross-products resolve the full model, and find the `rank` that the solver did."""
-        full = self.fit(self.candidates.everything)
+        full = self._full
         if rank is not None and rank != full.rank:
             return False
         if full.rank >= self.sample.rows - 1:
             return rank is not None
-        return bool(full.solution.inverse.trace() <= QR_ABOVE and full.solution.unexplained > LEAST_RESIDUAL_SHARE)
+        swept = full.solution.swept
+        return bool(swept.inflation <= QR_ABOVE and swept.unexplained > LEAST_RESIDUAL_SHARE)
 
     def full_model(self, rank: float) -> Submodel | None:
         return self._full if self.is_accurate() and self._full.rank == rank else None
@@ -123,97 +123,54 @@ class LinearSubmodels(ColumnSubmodels):
         return self._full if active == self.candidates.everything else self._solve(active)
 
     def _solve(self, active: Active) -> Submodel:
-        unit, chosen = self.products.unit, self.columns.chosen(active)
-        chosen = chosen[unit.diagonal()[chosen] > 0]
-        order, root = ordered_cholesky(unit[chosen][:, chosen])
-        kept, width = chosen[order], len(unit) - 1
-        spread = np.zeros((width, len(kept)))
-        spread[kept] = invert_upper(root)
-        effects = solve_upper(root, unit[kept, -1], transposed=True)
-        estimated = np.zeros(width, dtype=bool)
-        estimated[kept] = True
-        inverse, tangled = spread @ spread.T, Active()
-        if len(kept) < len(chosen):
-            aliased = chosen[~estimated[chosen]]
-            involved = np.abs(inverse @ unit[:-1, aliased]).max(axis=1) > 1e-7
+        layout = self.columns.layout
+        swept, tangled = self.products.unswept.swept(chosen := layout.chosen(active), 1), Active()
+        aliased = chosen[~swept.estimated[chosen] & (self.products.matrix.diagonal()[chosen] > 0)]
+        if len(aliased):
+            involved = swept.estimated & (np.abs(swept.matrix[aliased]).max(axis=0) > 1e-7)
             involved[aliased] = True
-            tangled = Active(self.columns.owners[involved].tolist()) - {-1}
-        unexplained = unit[-1, -1] - effects @ effects
-        return self._model(active, Swept(self.products, spread @ effects, inverse, estimated, unexplained, tangled))
+            tangled = Active(layout.owners[involved[:-1]].tolist()) - {-1}
+        return self._model(active, swept, tangled)
 
-    def _model(self, active: Active, swept: Swept) -> Submodel:
-        deviance = max(swept.unexplained, 1e-300) * self.products.scale[-1] ** 2
-        rank = int(np.count_nonzero(swept.estimated))
-        return Submodel(active, rank, deviance, self.sample.rows * math.log(max(deviance, 1e-300)), swept)
+    def _model(self, active: Active, swept: Swept, tangled: Active) -> Submodel:
+        deviance = max(swept.unexplained * self.products.scale[-1] ** 2, 1e-300)
+        rank, misfit = int(np.count_nonzero(swept.estimated)), self.sample.rows * math.log(deviance)
+        return Submodel(active, rank, deviance, misfit, LinearSolution(self.products, swept, tangled))
 
     def moved(self, model: Submodel, term: int) -> Submodel:
-        swept: Swept = model.solution
-        if term not in model.active or term in swept.tangled or self._full.rank >= self.sample.rows - 1:
-            return self._solve(model.active ^ {term})
-        slopes, inverse, unexplained = swept.slopes, swept.inverse, swept.unexplained
-        estimated = swept.estimated.copy()
-        for j in self.columns.by_term[term].tolist():
-            if estimated[j]:
-                ratios = inverse[j] / inverse[j, j]
-                unexplained += slopes[j] ** 2 / inverse[j, j]
-                slopes, inverse = slopes - ratios * slopes[j], inverse - ratios[:, None] * inverse[j]
-                estimated[j], inverse[:, j] = False, 0
-        return self._model(
-            model.active - {term}, Swept(swept.products, slopes, inverse, estimated, unexplained, swept.tangled)
-        )
-
-    @cached_property
-    def _firsts(self) -> Array:
-        return np.array([columns[0] for columns in self.columns.by_term], dtype=np.intp)
-
-    @cached_property
-    def _wide(self) -> Active:
-        return Active(term for term, columns in enumerate(self.columns.by_term) if len(columns) > 1)
+        (_, swept, tangled), columns = model.solution, self.columns.layout.by_term[term]
+        active, adding = model.active ^ {term}, term not in model.active
+        # A model that fits exactly has too few digits to be swept back.
+        if term in tangled or (not adding and self._full.rank >= self.sample.rows - 1):
+            return self._solve(active)
+        swept = swept.swept(columns, 1 if adding else -1)
+        if adding and not swept.estimated[columns].all():
+            return self._solve(active)
+        return self._model(active, swept, tangled)
 
     def moves(self, model: Submodel, terms: Sequence[int]) -> Moves:
-        swept: Swept = model.solution
-        firsts = self._firsts[terms]
+        (_, swept, tangled), layout = model.solution, self.columns.layout
         # First as if each term were one column, which most are.
-        present = swept.estimated[firsts]
-        change = np.where(present, swept.slopes[firsts] ** 2 / swept.inverse.diagonal()[firsts], 0)
-        df = -present.astype(float)
-        if not model.active.issuperset(terms):
-            entering = np.array([term not in model.active for term in terms])
-            across, covariances = self._partial(swept, firsts[entering])
-            left = self.products.unit.diagonal()[firsts[entering]] - np.einsum(
-                "ij,ij->j", across, swept.inverse @ across
-            )
-            change[entering] = np.where(left > SUSPECT_PIVOT, -(covariances**2) / left, 0)
-            df[entering] = left > SUSPECT_PIVOT
-        if self._wide or swept.tangled:
-            for i, term in enumerate(terms):
-                if term in swept.tangled:
-                    other = self._solve(model.active - {term})
-                    df[i], change[i] = other.rank - model.rank, other.solution.unexplained - swept.unexplained
-                elif term in self._wide:
-                    df[i], change[i] = (self._dropping if term in model.active else self._adding)(swept, term)
-        deviance = np.maximum(swept.unexplained + change, 1e-300) * self.products.scale[-1] ** 2
+        df, change = swept.each_alone(layout.firsts.take(terms))
+        for term in (layout.wide | tangled).intersection(terms):
+            i = terms.index(term)
+            if term in tangled:
+                other = self._solve(model.active - {term})
+                df[i], change[i] = other.rank - model.rank, other.solution.swept.unexplained - swept.unexplained
+            else:
+                df[i], change[i] = swept.together(layout.by_term[term], -1 if term in model.active else 1)
+        deviance = np.maximum((swept.unexplained + change) * self.products.scale[-1] ** 2, 1e-300)
         return Moves(model, terms, model.rank + df, deviance, self.sample.rows * np.log(deviance))
 
-    def _partial(self, swept: Swept, columns: Array) -> tuple[Array, Array]:
-        """These columns' products with all columns, and with the model's residuals."""
-        unit = self.products.unit
-        across = unit[:-1, columns]
-        return across, unit[-1, columns] - swept.slopes @ across
-
-    def _dropping(self, swept: Swept, term: int) -> tuple[int, float]:
-        columns = self.columns.by_term[term]
-        columns = columns[swept.estimated[columns]]
-        if not len(columns):
-            return 0, 0.0
-        slopes = swept.slopes[columns]
-        return -len(columns), slopes @ lapack.dposv(swept.inverse[columns][:, columns], slopes)[1]
-
-    def _adding(self, swept: Swept, term: int) -> tuple[int, float]:
-        columns = self.columns.by_term[term]
-        across, covariances = self._partial(swept, columns)
-        kept, root = ordered_cholesky(across[columns] - across.T @ swept.inverse @ across)
-        return len(kept), -sum_of_squares(solve_upper(root, covariances[kept], transposed=True))
+    def weakest(self, model: Submodel, terms: Sequence[int]) -> tuple[int, float]:
+        moves = self.moves(model, terms[::-1])
+        # Tail areas are slow, and of the terms with one df only the one that explains least needs its own.
+        single = moves.df == 1
+        moves = moves.take(
+            np.flatnonzero(~single | (moves.deviance == moves.deviance.min(where=single, initial=np.inf)))
+        )
+        log_p = self.log_p(moves)
+        return moves.terms[first := int(log_p.argmax())], float(log_p[first])
 
     def metric(self, name: str | None) -> Metric:
         return METRICS["mse"] if self.approximates else super().metric(name)
@@ -242,13 +199,26 @@ class LinearSubmodels(ColumnSubmodels):
         )
 
     def _estimated(self, columns: Array) -> tuple[Solution, Array, float, float]:
-        problem = _problem(self.columns.rows)
-        design = problem.design.select(columns)
-        solution = least_squares(design, problem.response, problem.weights)
-        df = design.rows - solution.rank
-        squares = sum_of_squares(problem.response - solution.predict(design), problem.weights)
+        rows, both = _UnreadRows(self.columns.select(columns), self.sample.rows), np.append(columns, -1)
+        solution = solve(rows, (self.products.shift[both], self.products.matrix[both].take(both, axis=1)))
+        df, squares = rows.count - solution.rank, solution.unexplained
+        if squares is None:
+            squares = rows.reduce(
+                lambda part: sum_of_squares(part.response - solution.predict(part.design), part.weights)
+            )
         return solution, solution.coefficients, squares / df if df else math.nan, df
 
 
-def _problem(rows: Observations) -> Problem:
-    return Problem(rows.design, minus(rows.response, rows.offset), rows.weights)
+@dataclass(frozen=True, eq=False)
+class _UnreadRows:
+    """For the solver, which reads them only if their cross-products will not do."""
+
+    columns: Columns
+    count: int
+
+    @cached_property
+    def sample(self) -> Problem:
+        return as_problem(self.columns.source)
+
+    def reduce(self, task: Callable[[Problem], Any], combine: Any = None) -> Any:
+        return task(as_problem(self.columns.rows))

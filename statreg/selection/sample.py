@@ -1,6 +1,6 @@
 """A model's recipe with the rows it was fitted on: what every resampling tool starts from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +25,8 @@ class Sample:
     """`used` holds the positions in `data` of the rows that are modelled; `response` and `weights` cover those.
 
     A formula also learns from the `spare` rows, such as those with no response, as it does in a plain fit.
-    `weights` count trials, and are None where each row counts once in a score.
+    `weights` count trials, and are None where each row counts once in a score. `places` are these rows'
+    positions in the sample that they were taken from.
     """
 
     fit: Any
@@ -35,6 +36,7 @@ class Sample:
     spare: Array
     response: Array
     weights: Array | None
+    places: Array = field(default_factory=lambda: _NO_ROWS)
 
     @property
     def rows(self) -> int:
@@ -58,8 +60,10 @@ class Sample:
         return self.data if len(rows) == len(self.data) else self.data.take(rows)
 
     def take(self, rows: Array, spare: Array = _NO_ROWS) -> "Sample":
-        response, weights = self.response[rows], take(self.weights, rows)
-        return Sample(self.fit, self.recipe, self.data, self.used[rows], spare, response, weights)
+        used = rows if self.rows == len(self.data) else self.used[rows]
+        return Sample(
+            self.fit, self.recipe, self.data, used, spare, self.response[rows], take(self.weights, rows), rows
+        )
 
     def split(self, folds: Folds, i: int) -> tuple["Sample", "Sample"]:
         """The training and held-out rows of one fold."""

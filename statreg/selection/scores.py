@@ -93,15 +93,14 @@ def held_out(sample: Sample, folds: Folds, n_jobs: Any = 1, *, refit: bool = Fal
 def _one_fold(
     sample: Sample, folds: Folds, models: ColumnSubmodels | None, i: int
 ) -> tuple[Array, Array, Array, Array]:
-    train, test = folds[i]
-    if models is not None and models.shares_design(train):
-        within = models.fold(folds, i)
-        if (model := within.full_model(sample.fit.training.working.parameters)) is not None:
-            observed, [predicted] = within.predictions([model])
-            return test, observed, predicted, np.zeros(len(test), dtype=bool)
     training, held = sample.split(folds, i)
+    if (within := models and models.sharing(training, held)) and (
+        model := within.full_model(sample.fit.training.working.parameters)
+    ):
+        observed, [predicted] = within.predictions([model])
+        return held.places, observed, predicted, np.zeros(held.rows, dtype=bool)
     refit = training.refit()
-    return test, held.observed(refit), held.predicted(refit, training), unseen_levels(refit, held.frame)
+    return held.places, held.observed(refit), held.predicted(refit, training), unseen_levels(refit, held.frame)
 
 
 def unseen_levels(refit: Any, frame: pd.DataFrame) -> Array:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
@@ -70,7 +70,7 @@ class TermSearch(Search):
     def choose(self, models: Submodels, scope: Active, n_jobs: Any = 1) -> Choice:
         """Among the terms in `scope`."""
 
-    def for_splitting(self) -> Self:
+    def for_splitting(self) -> "TermSearch":
         """Any search on one half gives valid tests on the other, so a slow one may stand a quicker one in."""
         return self
 

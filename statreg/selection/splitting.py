@@ -88,12 +88,10 @@ class _Split(NamedTuple):
 
 def split_tests(sample: Sample, search: TermSearch, chosen: Any, candidates: Candidates, n_jobs: Any = 1) -> SplitTests:
     """`sample` is the full model's."""
-    searching = submodels(sample, candidates).for_splitting()
-    testing = searching
-    if not sample.recipe.covariance.is_default:
-        testing = submodels(sample, candidates, tests=True)
     groups = None if search.plan is None else search.plan.groups
-    halves = sample.hold_out(FoldPlan(groups=groups or None, repeats=search.splits, seed=search.seed), 0.5)
+    plan = FoldPlan(groups=groups or None, repeats=search.splits, seed=search.seed)
+    searching, halves = submodels(sample, candidates).for_splitting(plan)
+    testing = searching if sample.recipe.covariance.is_default else submodels(sample, candidates, tests=True)
     task = partial(_one_split, search.for_splitting(), searching, testing, halves)
     with searching.threads():
         results = run_jobs(task, range(search.splits), n_jobs=n_jobs, label="Splits")
@@ -160,11 +158,9 @@ def naive_p_values(fit: Any) -> dict[frozenset[str], float]:
 def _term_p_values(
     estimates: Estimates, smooths: Mapping[str, float], candidates: Candidates, active: Active
 ) -> dict[int, float]:
-    p_values = {}
-    for term in active:
-        # Tested together with the interactions that hold it, a term's test does not depend on the coding.
-        family = [term, *(candidates.containers[term] & active)]
-        joint = [j for label in candidates.named(family) for j in estimates.terms.get(label, ())]
-        label = candidates.labels[term]
-        p_values[term] = smooths[label] if label in smooths else math.exp(wald_log_p(estimates, joint))
-    return p_values
+    # Tested together with the interactions that hold it, a term's test does not depend on the coding.
+    plain = [term for term in active if candidates.labels[term] not in smooths]
+    families = (candidates.named([term, *(candidates.containers[term] & active)]) for term in plain)
+    log_p = wald_log_p(estimates, [[j for name in names for j in estimates.terms.get(name, ())] for names in families])
+    p_values = dict(zip(plain, np.exp(log_p).tolist(), strict=True))
+    return {term: smooths.get(candidates.labels[term], p_values.get(term, 1.0)) for term in active}

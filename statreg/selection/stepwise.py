@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,8 @@ from statreg.selection.submodels import Moves, Submodel, Submodels
 
 # A gain in AIC no larger than this is rounding error.
 LEAST_GAIN = 1e-7
+# On each half that is split off for p-values, steps at this level stand in for a slower search.
+SCREENING_ALPHA = 0.05
 
 # Each set of terms that a search visits, with its criterion.
 Steps = Iterator[tuple[Active, float]]
@@ -106,6 +108,9 @@ class Stepwise(TermSearch):
     @property
     def uses_tests(self) -> bool:
         return self.criterion == "p"
+
+    def for_splitting(self) -> TermSearch:
+        return replace(self, criterion="p", alpha=SCREENING_ALPHA) if self.criterion == "cv" else self
 
     def choose(self, models: Submodels, scope: Active, n_jobs: Any = 1) -> Choice:
         first = models.candidates.kept if self.direction == "forward" else scope

@@ -19,7 +19,7 @@ from statreg.core.estimates import Estimates
 from statreg.core.protocols import is_parametric
 from statreg.inference.wald import columns_test
 from statreg.selection.candidates import Active, Candidates, reads_response
-from statreg.selection.folds import Folds
+from statreg.selection.folds import FoldPlan, Folds
 from statreg.selection.metrics import Metric, choose_metric
 from statreg.selection.sample import Sample
 from statreg.solvers.families import Family
@@ -54,6 +54,10 @@ class Moves:
     @classmethod
     def of(cls, model: Submodel, terms: Sequence[int], others: Sequence[Submodel]) -> "Moves":
         return cls(model, terms, *np.array([(other.rank, other.deviance, other.misfit) for other in others]).T)
+
+    def take(self, chosen: Array) -> "Moves":
+        terms = [self.terms[i] for i in chosen]
+        return Moves(self.model, terms, self.rank[chosen], self.deviance[chosen], self.misfit[chosen])
 
     @property
     def adding(self) -> Array:
@@ -111,9 +115,9 @@ class Submodels(ABC):
     def metric(self, name: str | None) -> Metric:
         return choose_metric(name, self.sample.outcome)
 
-    def for_splitting(self) -> "Submodels":
-        """Models whose folds may share what the formula learnt from the predictors, on which tests condition."""
-        return self
+    def for_splitting(self, plan: FoldPlan) -> tuple["Submodels", Folds]:
+        """Random halves, and models whose folds may share what was learnt from the predictors, as tests do."""
+        return self, self.sample.hold_out(plan, 0.5)
 
     def for_screening(self) -> "Submodels":
         """Cheaper models that choose nearly the same terms."""
@@ -320,13 +324,9 @@ class RefittedSubmodels(Submodels):
             raise UnsupportedError(
                 f'This model ({refit.title}) cannot rank its terms. Use sr.step(fit, criterion="cv").'
             )
-        smooth = self._smooth_p_values(refit)
-        return {
-            term: math.log(max(smooth[term], 1e-300))
-            if term in smooth
-            else wald_log_p(refit.estimates, refit.estimates.terms[labels[term]])
-            for term in terms
-        }
+        plain = wald_log_p(refit.estimates, [refit.estimates.terms[labels[term]] for term in terms])
+        smooth = {term: math.log(max(p_value, 1e-300)) for term, p_value in self._smooth_p_values(refit).items()}
+        return dict(zip(terms, plain.tolist(), strict=True)) | smooth
 
 
 def smooth_owners(fit: Any) -> Array:
@@ -334,8 +334,15 @@ def smooth_owners(fit: Any) -> Array:
     return np.array([curve.smooth.term.call.label for curve in fit.encoder.curves], dtype=object)
 
 
-def wald_log_p(estimates: Estimates, columns: Sequence[int]) -> float:
-    tested = np.array(columns, dtype=np.intp)
-    df = np.count_nonzero(~np.isnan(estimates.values[tested]))
-    statistic = columns_test(estimates, tested)[0]
-    return float(log_f_tail(np.array([statistic]), np.array([df]), float(np.min(estimates.df)))[0])
+def wald_log_p(estimates: Estimates, groups: Sequence[Sequence[int]]) -> Array:
+    """For each group of coefficients, of the test that all are zero."""
+    covariance, estimated = estimates.covariance, ~np.isnan(estimates.values)
+    alone = np.square(estimates.values / np.where(covariance.std_errors > 0, covariance.std_errors, np.nan))
+    statistics = [
+        alone[group[0]]
+        if len(group) == 1 and covariance.understated is None
+        else columns_test(estimates, np.array(group, dtype=np.intp))[0]
+        for group in groups
+    ]
+    df = [sum(estimated[j] for j in group) for group in groups]
+    return log_f_tail(np.array(statistics), np.array(df), float(np.min(estimates.df)))
