@@ -1,6 +1,7 @@
 """The choice of covariance, and a fit's estimates under it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from statreg.core.arrays import Array
+from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, counted, listing, recording, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, whole_number
@@ -19,7 +21,7 @@ from statreg.formula.model_frame import groupings
 from statreg.formula.parser import parse
 from statreg.formula.scope import Scope
 from statreg.formula.values import Factor
-from statreg.inference.lone_levels import cell_sizes, cell_spans, columns_within_one, understated_directions
+from statreg.inference.lone_levels import cell_sizes, cell_spans, lone_in_clusters, lone_in_rows
 from statreg.inference.partition_clusters import cluster_ids, cluster_sums
 from statreg.inference.sandwich import (
     cluster_grams,
@@ -90,19 +92,21 @@ def model_estimates(fit: Parametric) -> Estimates:
     estimates = fit.estimates
     if estimates.covariance.model is None:
         return estimates
-    df = estimates.df
-    if np.ndim(df) == 0 and np.isfinite(df):
+    df, family = estimates.df, fit.family
+    if np.ndim(df) == 0 and (np.isfinite(df) or (family is not None and not family.fixed_dispersion)):
         df = fit.statistics.get("df_resid", df)
     return replace(estimates, covariance=estimates.covariance.model, df=df)
 
 
-def estimates_with(fit: Parametric, choice: CovarianceChoice) -> Estimates:
-    """The fit's estimates with this covariance, and the degrees of freedom that go with it."""
+def estimates_with(
+    fit: Parametric, choice: CovarianceChoice, own: Callable[[Estimates], Estimates] | None = None
+) -> Estimates:
+    """The fit's estimates with this covariance and its df. A model may give its `own` way from the classical ones."""
     base = model_estimates(fit)
     if choice.is_default:
         return base
     with recording(quiet=True) as notes:
-        robust = _robust_estimates(fit, base, choice)
+        robust = _robust_estimates(fit, base, choice) if own is None else own(base)
     for note in dict.fromkeys(notes):
         warn(note, FitWarning)
     return replace(robust, covariance=replace(robust.covariance, notes=tuple(dict.fromkeys(notes))))
@@ -119,26 +123,29 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
     working, df, unbounded = rows.sample, base.df, base.covariance.unbounded
     if rows.count <= working.parameters:
         raise FitError("A robust covariance is built from the residuals, and this fit has no residual df.")
+    if fit.family is not None and not (working.least_squares or working.absorbed):
+        # A GLM's sandwich uses no dispersion, so there is none to allow for: z tests, as R's coeftest gives.
+        df = math.inf
     lone: list[Array] = []
     if choice.cluster is not None:
         kind = choice.kind or ("HC1" if working.least_squares or working.absorbed else "HC0")
         meat, sizes, lone = _clustered(fit, base, rows, choice.cluster, kind)
         label = f"clustered by {_describe(sizes)}"
-        if working.least_squares:
+        if working.least_squares or (working.absorbed and np.isfinite(df)):
             df = min(sizes.values()) - 1.0
     elif choice.kind == "HAC":
         scores = scores_of(require_scored(fit, "A Newey-West covariance"))
         lags = newey_west_lags(working, scores) if choice.lags is None else choice.lags
         whole_number(f"With {counted(len(scores), 'row')}, lags", lags, 0, len(scores) - 2)
         meat, label = newey_west_meat(working, scores, lags), f"Newey-West, {counted(lags, 'lag')}"
-        lone = understated_directions(base, rows, [size == 1 for size in cell_sizes(working)], meat, "row")
+        lone = lone_in_rows(base, rows, cell_sizes(working), meat, _before_absorbing(fit, working))
     else:
         label = str(choice.kind)
         meat, sizes_by_block, moves = rows.reduce(partial(_by_row, label), _add_by_row)
         if label == "HC1":
             meat = meat * (rows.count / np.float64(rows.count - working.parameters))
         if label in ("HC0", "HC1"):
-            lone = understated_directions(base, rows, [size == 1 for size in sizes_by_block], meat, "row")
+            lone = lone_in_rows(base, rows, sizes_by_block, meat, _before_absorbing(fit, working))
         if moves.shape[1]:
             unbounded = _set_by_single_rows(base, rows, moves, label)
     inner = working.bread @ meat @ working.bread
@@ -159,8 +166,12 @@ def _with_lone_levels(fit: Parametric, drawn: Estimates, cluster: str | None) ->
         lone = _clustered(fit, base, rows, cluster, "HC0")[2]
     else:
         meat = heteroskedastic_meat(working, "HC0", None)
-        lone = understated_directions(base, rows, [size == 1 for size in cell_sizes(working)], meat, "row")
+        lone = lone_in_rows(base, rows, cell_sizes(working), meat, _before_absorbing(fit, working))
     return replace(drawn, covariance=replace(drawn.covariance, understated=np.transpose(lone) if lone else None))
+
+
+def _before_absorbing(fit: Parametric, working: WorkingProblem) -> Design | None:
+    return fit.rows("A robust covariance").design if working.absorbed else None
 
 
 def scored_rows(fit: Parametric) -> Parts[WorkingProblem]:
@@ -217,9 +228,8 @@ def _clustered(
         _check_cluster_counts(sizes)
     lone = []
     for way, name in enumerate(sizes):
-        alone = [most == ~least for most, least in spans[way]]
-        known = columns_within_one(fit.training.design, factors[way].codes) if working.absorbed else []
-        lone += understated_directions(base, rows, alone, grams[way][0], f"cluster of '{name}'", known)
+        before = (fit.training.design, factors[way].codes) if working.absorbed else None
+        lone += lone_in_clusters(base, rows, spans[way], grams[way][0], f"cluster of '{name}'", before)
     return cluster_meat(working, rows.count, grams, factors, kind), sizes, lone
 
 

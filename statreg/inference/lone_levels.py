@@ -34,7 +34,28 @@ def cell_spans(working: WorkingProblem, clusters: Array) -> list[Array]:
     return spans
 
 
-def columns_within_one(design: Design, clusters: Array) -> list[int]:
+def lone_in_rows(
+    estimates: Estimates, rows: Parts[WorkingProblem], sizes: Sequence[Array], meat: Array, before: Design | None
+) -> list[Array]:
+    """The directions in which one-row levels move the coefficients. `before` is the design, if since demeaned."""
+    known = [] if before is None else _columns_within_one(before, np.arange(rows.count))
+    return _understated_directions(estimates, rows, [size == 1 for size in sizes], meat, "row", known)
+
+
+def lone_in_clusters(
+    estimates: Estimates,
+    rows: Parts[WorkingProblem],
+    spans: Sequence[Array],
+    meat: Array,
+    unit: str,
+    before: tuple[Design, Array] | None,
+) -> list[Array]:
+    """The same for levels within one cluster. `before` then holds the clusters too."""
+    known = [] if before is None else _columns_within_one(*before)
+    return _understated_directions(estimates, rows, [most == ~least for most, least in spans], meat, unit, known)
+
+
+def _columns_within_one(design: Design, clusters: Array) -> list[int]:
     """Those that are zero outside one cluster. Absorbing effects spreads such a column, and hides it."""
 
     def is_lone(column: Array, ids: Array) -> bool:
@@ -47,18 +68,15 @@ def columns_within_one(design: Design, clusters: Array) -> list[int]:
     return [j for j in suspects if is_lone(design.select(np.array([j])).times(np.ones(1)), clusters)]
 
 
-def understated_directions(
+def _understated_directions(
     estimates: Estimates,
     rows: Parts[WorkingProblem],
     alone: Sequence[Array],
     meat: Array,
     unit: str,
-    known: Sequence[int] = (),
+    known: Sequence[int],
 ) -> list[Array]:
-    """The directions in which lone levels move the coefficients.
-
-    `alone` marks each factor's lone cells, and `known` lists any columns already found to be lone.
-    """
+    """`alone` marks each factor's lone cells, and `known` lists any columns already found to be lone."""
     working = rows.sample
     columns = np.union1d(_lone_columns(estimates, working, meat), np.array(known, dtype=int))
     columns = columns[~np.isnan(estimates.values[columns])]

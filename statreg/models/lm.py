@@ -173,10 +173,11 @@ def linear_statistics(
 
 
 def retested(fit: P) -> P:
-    """With the test of all terms made by the fit's present covariance."""
+    """With the test of all terms made by the fit's present covariance: F, or chi-squared beside z tests."""
     if "statistic" not in fit.statistics:
         return fit
     statistic, p_value = columns_test(fit.estimates, np.concatenate(list(fit.estimates.terms.values())))
+    statistic *= fit.statistics["df"] if np.isinf(fit.estimates.df).all() else 1
     return replace(fit, statistics={**fit.statistics, "statistic": statistic, "p_value": p_value})
 
 

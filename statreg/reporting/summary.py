@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from statreg.core.errors import counted
 from statreg.core.numbers import digits_to_resolve, format_number, format_p, format_p_statement
-from statreg.core.protocols import Fit
+from statreg.core.protocols import is_parametric
 from statreg.core.training import RowCounts
 from statreg.formula.model_frame import describe_missing
 from statreg.tables.table import Facts, Summary, Table
 
 
-def summarise(fit: Fit, *, above: Facts = (), tables: tuple[Table, ...] = (), below: Facts = ()) -> Summary:
+def summarise(fit: Any, *, above: Facts = (), tables: tuple[Table, ...] = (), below: Facts = ()) -> Summary:
     """The formula, rows, fit statistics and warnings, around what the model adds."""
     opening = [("Formula", fit.spec.formula), ("Rows", describe_rows(fit.counts))]
     if fit.spec.weights is not None:
         opening.append(("Weights", "given as an array" if fit.spec.weights == "`(weights)`" else fit.spec.weights))
-    closing = statistic_facts(fit.glance().to_dict())
+    symbol = "Chi-sq." if is_parametric(fit) and np.isinf(fit.estimates.df).all() else "F"
+    closing = statistic_facts(fit.glance().to_dict(), symbol)
     filled = tuple(table for table in tables if table.rows)
     return Summary(fit.title, (*opening, *above), filled, (*closing, *below), fit.notes)
 
@@ -60,7 +62,7 @@ def coefficient_rows(
     return Table(header, tuple(rows), title=title)
 
 
-def statistic_facts(statistics: Mapping[str, float]) -> Facts:
+def statistic_facts(statistics: Mapping[str, float], symbol: str) -> Facts:
     known = {name: value for name, value in statistics.items() if np.isfinite(value)}
 
     def phrase(*parts: tuple[str, str]) -> str:
@@ -76,7 +78,7 @@ def statistic_facts(statistics: Mapping[str, float]) -> Facts:
         )
     facts.append(("Dispersion", phrase(("dispersion", ""), ("theta", "theta"))))
     if {"statistic", "p_value", "df"} <= known.keys():
-        test = f"F = {format_number(known['statistic'])} for {counted(int(known['df']), 'coefficient')}"
+        test = f"{symbol} = {format_number(known['statistic'])} for {counted(int(known['df']), 'coefficient')}"
         facts.append(("All terms", f"{test}, {format_p_statement(known['p_value'])}"))
     likelihood = (("log_lik", "log"), ("aic", "AIC"), ("bic", "BIC"))
     facts.append(

@@ -1,5 +1,7 @@
 """A level within one cluster or row has a robust error that is far too small, and so gets no test."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,3 +77,16 @@ def test_every_tool_withholds_it_even_when_pooled_or_loaded(tmp_path):
         with pytest.warns(sr.StatregWarning, match="no Wald test for 'region'"):
             assert sr.anova(each, type=2)["p_value"][:2].isna().tolist() == [False, True]
     assert fit.with_vcov("classical").tidy().notna().all(axis=None)
+
+
+@pytest.mark.parametrize("model", ["pooling", "within", "random"])
+@pytest.mark.parametrize(("vcov", "term"), [("DK", "I(year == 2)"), ("HAC", "I(year == 2 & firm == 5)")])
+def test_the_same_holds_for_a_panel_with_dependence_over_time(model, vcov, term):
+    table = firms().eval("y = y + firm")
+    fit, terms = untested(f"y ~ x + {term}", table, partial(sr.panel, index=("firm", "year"), model=model), vcov=vcov)
+    assert terms == [f"{term}[T.True]"]
+    assert not fit.with_vcov("classical").notes
+
+
+def test_absorbing_does_not_hide_a_column_of_one_row():
+    assert untested("y ~ x + first | firm", firms().assign(first=np.eye(160)[0]), vcov="HC1")[1] == ["first"]

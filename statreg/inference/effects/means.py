@@ -71,7 +71,8 @@ def emmeans(
     result = grid.means(fit, scale, level, {"draws": draws, "seed": seed, "n_jobs": n_jobs})
     if df is not None and not (isinstance(df, int | float) and df > 0):
         raise OptionError(f"df must be a positive number, or math.inf for the normal distribution; not {df!r}.")
-    if df is None and _has_normal_limits(fit):
+    # Among GLMs, R's emmeans keeps the t distribution for the Gaussian and gamma families, whatever the covariance.
+    if df is None and _is_plain_glm(fit) and fit.family.name not in ("gaussian", "gamma"):
         df = math.inf
         if draws is None and (own := float(np.min(fit.estimates.df))) < FEW_DF:
             warn(
@@ -79,13 +80,13 @@ def emmeans(
                 f"are too hopeful. Pass df={own:g}.",
                 FitWarning,
             )
+    elif df is None and _is_plain_glm(fit) and np.isinf(fit.estimates.df).all():
+        df = fit.df_resid
     return replace(result, quantities=replace(result.quantities, df=df)).announced()
 
 
-def _has_normal_limits(fit: Any) -> bool:
-    """Among GLMs, R's emmeans keeps the t distribution only for the Gaussian and gamma families."""
-    plain = fit.family is not None and not fit.is_pooled and not has_smooths(fit)
-    return plain and fit.family.name not in ("gaussian", "gamma")
+def _is_plain_glm(fit: Any) -> bool:
+    return fit.family is not None and not (fit.is_pooled or fit.absorbed or has_smooths(fit))
 
 
 @public

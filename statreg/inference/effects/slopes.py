@@ -57,8 +57,10 @@ def slopes(
     targets, settings = [_Target.of(predictors, name) for name in names], list(chosen.values())
     count = math.prod(map(len, settings)) * sum(len(target.contrasts) for target in targets)
     refuse_too_many(fit, count * len(grouping.labels))
-    if count * fit.nobs > MOST_PREDICTIONS:
-        raise OptionError(f"That needs {count:,} predictions for each of {fit.nobs:,} rows. Ask for fewer values.")
+    if count * fit.counts.used > MOST_PREDICTIONS:
+        raise OptionError(
+            f"That needs {count:,} predictions for each of {fit.counts.used:,} rows. Ask for fewer values."
+        )
     link, stepwise = link_for(fit, scale), set[str]()
 
     def compute(part: Any) -> Sums:
@@ -86,7 +88,7 @@ def slopes(
         quantities=replace(quantities, units=np.resize(units, total), unknown=np.full(total, absorbed)),
         level=proportion("level", level),
         continuous=tuple(name for name, axis in zip(labels.columns[2:], settings, strict=False) if axis.continuous),
-        notes=_notes(fit.nobs, predictors, grouping, stepwise),
+        notes=_notes(fit.counts.used, predictors, grouping, stepwise),
     ).announced()
 
 

@@ -119,6 +119,11 @@ class CategoricalFit(ScoredFit):
     def assumptions(self) -> frozenset[str]:
         return frozenset()
 
+    @property
+    def nobs(self) -> int:
+        """As in R, weights count repeats of a row."""
+        return round(self.df_resid + int(np.count_nonzero(~np.isnan(self.estimates.values))))
+
     def facts(self) -> Facts:
         return (("Levels", listing(self.response_levels, 12)),)
 

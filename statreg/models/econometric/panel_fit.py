@@ -1,6 +1,7 @@
 """Fitted panel models."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,12 @@ from statreg.core.arrays import Array
 from statreg.core.errors import UnsupportedError
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public
-from statreg.core.protocols import require_scored
 from statreg.core.training import Training
 from statreg.formula.encoder import NewRows
 from statreg.formula.periods import Positions, locate
 from statreg.formula.syntax import Name
-from statreg.inference.covariance import CovarianceChoice, model_estimates
-from statreg.inference.panel_covariance import panel_covariance
+from statreg.inference.covariance import CovarianceChoice, estimates_with
+from statreg.inference.panel_covariance import panel_estimates
 from statreg.models.econometric.absorbed import AbsorbedLinearFit
 from statreg.models.lm import retested
 from statreg.models.parametric import ParametricFit
@@ -74,6 +74,9 @@ class PanelFit(ParametricFit):
     def regression(self, purpose: str) -> Training:
         return self.rows(purpose)
 
+    def _shown_rows(self, purpose: str) -> Training:
+        return self.regression(purpose) if self.model in ("between", "fd") else self.rows(purpose)
+
     def with_covariance(self, choice: CovarianceChoice) -> Self:
         sandwich = not choice.is_default and choice.kind != "bootstrap"
         rows = self.regression("Another covariance") if sandwich else self.rows("Another covariance")
@@ -82,11 +85,8 @@ class PanelFit(ParametricFit):
         elif self.model == "between":
             raise UnsupportedError(f'A between model has no time, which "{choice.kind}" needs. Use "HC1".')
         else:
-            working = require_scored(replace(self, training=rows), "Another covariance")
-            positions = self.positions(rows.data).take(rows.used)
-            covariance, df = panel_covariance(working, positions, choice.kind, choice.lags)
-            covariance = replace(covariance, model=model_estimates(self).covariance)
-            estimates = replace(self.estimates, covariance=covariance, df=df)
+            shown, positions = self._shown_rows("Another covariance"), self.positions(rows.data).take(rows.used)
+            estimates = estimates_with(self, choice, partial(panel_estimates, shown, positions, choice))
         if choice.is_default and "sd_effects" in self.statistics:
             estimates = replace(estimates, df=np.inf)
         return retested(replace(self, estimates=estimates))
@@ -139,9 +139,6 @@ class TransformedFit(PanelFit):
         # Clusters given as an array have since joined the fit's columns.
         return replace(rows, data=training.data)
 
-    def _shown_rows(self, purpose: str) -> Training:
-        return self.regression(purpose) if self.model in ("between", "fd") else self.rows(purpose)
-
     @property
     def fitted(self) -> pd.Series:
         """Of the means for "between", of the changes for "fd", and otherwise of the rows, without unit effects."""
@@ -156,10 +153,10 @@ class TransformedFit(PanelFit):
         )
 
     @public
-    def residuals(self, type: str = "response") -> pd.Series:
-        """Observed less `fitted`. The "working" kind is of the transformed regression, which is what plm gives."""
-        one_of("type", type, ["response", "working"])
-        rows = self._shown_rows("residuals()") if type == "response" else self.regression("residuals()")
+    def residuals(self, type: str = "working") -> pd.Series:
+        """As in plm, those of the transformed regression. The "response" kind is observed less `fitted`."""
+        transformed = one_of("type", type, ["working", "response"]) == "working" and self.model == "random"
+        rows = self.regression("residuals()") if transformed else self._shown_rows("residuals()")
         return pd.Series(rows.response - rows.fitted, self._labels(rows), name="resid")
 
     def encode(self, data: pd.DataFrame, *, lenient: bool = False) -> NewRows:

@@ -103,7 +103,8 @@ class GamFit(ParametricFit):
             return replace(fit, robust_tests=None)
         rows, covariance = scored_rows(self), fit.estimates.covariance
         working = rows.sample
-        gram = rows.reduce(lambda part: banded_gram(replace(part.conditioned, mix=None), part.weights))
+        centring = replace(working.conditioner, mix=None)
+        gram = rows.reduce(lambda part: banded_gram(centring.apply(part.design), part.weights))
         if (mix := working.conditioner.mix) is not None:
             gram = mix.T @ gram @ mix
         bias = working.dispersion * (working.bread - working.bread @ gram @ working.bread)
@@ -151,6 +152,11 @@ class GaussianGamFit(GamFit, GaussianFit):
     @property
     def title(self) -> str:
         return "Additive model"
+
+    @public
+    def residuals(self, type: str = "deviance") -> Any:
+        """As in mgcv, times the root of the weights by default. The "response" kind is observed less fitted."""
+        return super().residuals(type)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
