@@ -3,12 +3,23 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 import statreg as sr
-from benchmarks.harness import Job, R, beside_our_fit
-from benchmarks.simulate import SIZES, regression_table, right_side
+from benchmarks.harness import Job, R, at_each_size, beside_our_fit
+from benchmarks.simulate import regression_table, right_side
 
-LARGE, MIDDLING, SMALL = right_side(10, (70,)), right_side(6, (12, 4)), right_side(3, (4,))
+LARGE, PLAIN = right_side(10, (70,)), right_side(3, (4, 3))
+CROSSED = f"{PLAIN} + f0:f1 + x0:f0"
+LM, LOGIT = f"lm(y ~ {PLAIN}, d, weights = w)", f"glm(event ~ {PLAIN}, binomial, d)"
+HYPOTHESIS = ("x0 = x1", "x2 = 0")
+
+
+def table(rows):
+    """Text factors, weights, a few gaps, and a panel of firms over ten years."""
+    data, rng = regression_table(rows, 3, (4, 3), text=True), np.random.default_rng(1)
+    data.loc[rng.choice(rows, rows // 50, replace=False), "x1"] = np.nan
+    return data.assign(w=rng.uniform(0.5, 2, rows), firm=np.arange(rows) // 10, year=np.arange(rows) % 10)
 
 
 def clustered_table(clusters=20_000):
@@ -16,12 +27,16 @@ def clustered_table(clusters=20_000):
     return data.assign(firm=np.random.default_rng(1).integers(clusters, size=len(data)))
 
 
-def error(formula, data, **options):
-    return sr.lm(formula, data, **options).tidy()["std_error"].iloc[1]
+def linear(data, right=PLAIN, **options):
+    return sr.lm(f"y ~ {right}", data, weights="w", **options)
 
 
-def logit(right, data):
+def logit(data, right=PLAIN):
     return sr.glm(f"event ~ {right}", data, family="binomial")
+
+
+def error(fit):
+    return np.sqrt(fit.vcov.iat[1, 1])
 
 
 def welch(data):
@@ -31,88 +46,130 @@ def welch(data):
     return stats.ttest_ind(data["y"][first], data["y"][~first], equal_var=False).statistic
 
 
-def covariance_job(model, name, clusters=20_000, **options):
-    fit = partial(logit, LARGE) if model == "logit" else partial(sr.lm, f"y ~ {LARGE}")
+def panel_ols(data):
+    from linearmodels import PanelOLS
+
+    rows = data.dropna().set_index(["firm", "year"])
+    return PanelOLS(rows["y"], rows[["x0", "x1", "x2"]], entity_effects=True).fit().params
+
+
+def exported(data):
+    return sr.panel("y ~ x0 + x1 + x2", data, index=("firm", "year")).to_linearmodels().params
+
+
+def false_discovery(data):
+    from statsmodels.stats import multitest
+
+    return multitest.fdrcorrection(data["p"])[1].sum()
+
+
+def sandwich(name, in_r, in_fixest=None, **options):
+    peers = {"R": R(f"sqrt({in_r}[2, 2])", ("sandwich",))}
+    if in_fixest:
+        fit = f"feols(y ~ {PLAIN}, d, weights = ~w, vcov = {in_fixest}, notes = FALSE, nthreads = 0)"
+        peers["fixest"] = R(f"se({fit})[2]", ("fixest",))
+    return at_each_size(f"WLS with {name}", table, lambda data: error(linear(data, **options)), peers)
+
+
+def newey_west(data):
+    return error(linear(data).with_vcov("HAC", lags=4))
+
+
+def analysis_of_variance(kind, in_r, *packages, setup=""):
+    peers = {"R": R(in_r.format(f"lm(y ~ {CROSSED}, d, weights = w)"), packages, setup)}
+    return at_each_size(
+        f"Type {kind} anova of a linear model",
+        table,
+        lambda data: sr.anova(linear(data, CROSSED), type=kind)["sum_sq"],
+        peers,
+    )
+
+
+def cost_in_fits(model, name, clusters=20_000, **options):
+    fit = partial(logit, right=LARGE) if model == "logit" else partial(sr.lm, f"y ~ {LARGE}")
     data = partial(clustered_table, clusters)
     return beside_our_fit(f"{model} and {name}, 1M rows", data, fit, lambda fit: fit.with_vcov(**options).tidy())
 
-
-def t_test_job(size, rows):
-    peers = {"scipy": welch, "R": R("t.test(y ~ f0, d)$statistic")}
-    data = partial(regression_table, rows, 1, (2,))
-    return Job(f"Welch t-test, {size}", data, lambda data: sr.t_test("y ~ f0", data).statistic, peers)
-
-
-middling, small = partial(regression_table, 20_000, 6, (12, 4)), partial(regression_table, 200, 3, (4,))
 
 JOBS = [
     Job(
         "OLS with clustered errors, 1M rows, 20,000 clusters",
         clustered_table,
-        partial(error, f"y ~ {LARGE}", cluster="firm"),
+        lambda data: error(sr.lm(f"y ~ {LARGE}", data, cluster="firm")),
         {"fixest": R(f"se(feols(y ~ {LARGE}, d, cluster = ~firm, nthreads = 0))[2]", ("fixest",))},
     ),
-    covariance_job("lm", "HC3", vcov="HC3"),
-    covariance_job("lm", "20,000 clusters", cluster="firm"),
-    covariance_job("lm", "333,000 clusters", 333_000, cluster="firm"),
-    covariance_job("logit", "HC3", vcov="HC3"),
-    covariance_job("logit", "20,000 clusters", cluster="firm"),
-    Job(
-        "OLS with HC3, 200 rows",
-        small,
-        partial(error, f"y ~ {SMALL}", vcov="HC3"),
-        {"R": R(f"sqrt(vcovHC(lm(y ~ {SMALL}, d))[2, 2])", ("sandwich",))},
+    cost_in_fits("lm", "HC3", vcov="HC3"),
+    cost_in_fits("lm", "20,000 clusters", cluster="firm"),
+    cost_in_fits("lm", "333,000 clusters", 333_000, cluster="firm"),
+    cost_in_fits("logit", "HC3", vcov="HC3"),
+    cost_in_fits("logit", "20,000 clusters", cluster="firm"),
+    *sandwich("HC1", f"vcovHC({LM}, 'HC1')", "'hetero'", vcov="HC1"),
+    *sandwich("HC3", f"vcovHC({LM})", vcov="HC3"),
+    *sandwich("clusters", f"vcovCL({LM}, d$firm)", "~firm", cluster="firm"),
+    *at_each_size(
+        "WLS with Newey-West",
+        table,
+        newey_west,
+        {"R": R(f"sqrt(NeweyWest({LM}, 4, prewhite = FALSE)[2, 2])", ("sandwich",))},
     ),
-    Job(
-        "OLS with HC3, 20k rows",
-        middling,
-        partial(error, f"y ~ {MIDDLING}", vcov="HC3"),
-        {"R": R(f"sqrt(vcovHC(lm(y ~ {MIDDLING}, d))[2, 2])", ("sandwich",))},
+    *analysis_of_variance(1, "anova({})[[2]]"),
+    *analysis_of_variance(2, "Anova({})[[1]]", "car"),
+    *analysis_of_variance(
+        3, "Anova({}, type = 3)[-1, 1]", "car", setup="options(contrasts = c('contr.sum', 'contr.poly'))"
     ),
-    Job(
-        "Type 2 anova of a linear model, 20k rows",
-        middling,
-        lambda data: sr.anova(sr.lm(f"y ~ {MIDDLING} + f0:f1", data), type=2)["statistic"][:-1],
-        {"R": R(f"head(Anova(lm(y ~ {MIDDLING} + f0:f1, d))[[3]], -1)", ("car",))},
+    *at_each_size(
+        "anova of nested linear models",
+        table,
+        lambda data: sr.anova(linear(data), linear(data, CROSSED))["statistic"][1],
+        {"R": R(f"anova({LM}, lm(y ~ {CROSSED}, d, weights = w))$F[2]")},
     ),
-    Job(
-        "Type 1 anova of a linear model, 200 rows",
-        small,
-        lambda data: sr.anova(sr.lm(f"y ~ {SMALL}", data))["sum_sq"],
-        {"R": R(f"anova(lm(y ~ {SMALL}, d))[[2]]")},
+    *at_each_size(
+        "Type 2 analysis of deviance, logit",
+        table,
+        lambda data: sr.anova(logit(data), type=2)["statistic"],
+        {"R": R(f"Anova({LOGIT})[[1]]", ("car",))},
     ),
-    Job(
-        "Type 1 anova of a linear model, 1M rows",
-        partial(regression_table, 1_000_000, 3, (4,)),
-        lambda data: sr.anova(sr.lm(f"y ~ {SMALL}", data))["sum_sq"],
-        {"R": R(f"anova(lm(y ~ {SMALL}, d))[[2]]")},
+    *at_each_size(
+        "lm and hypothesis",
+        table,
+        lambda data: sr.hypothesis(linear(data), *HYPOTHESIS).statistic,
+        {"R": R(f"linearHypothesis({LM}, c{HYPOTHESIS})$F[2]", ("car",))},
     ),
-    Job(
-        "Type 2 analysis of deviance, logit, 20k rows",
-        middling,
-        lambda data: sr.anova(logit(MIDDLING, data), type=2)["statistic"],
-        {"R": R(f"Anova(glm(event ~ {MIDDLING}, binomial, d))[[1]]", ("car",))},
-    ),
-    Job(
-        "Profile limits, logit, 200 rows",
-        small,
-        lambda data: logit(SMALL, data).confint("profile")["conf_low"],
-        {"R": R(f"suppressMessages(confint(glm(event ~ {SMALL}, binomial, d)))[, 1]", ("MASS",))},
+    *at_each_size(
+        "Profile limits, logit",
+        table,
+        lambda data: logit(data).confint("profile")["conf_low"],
+        {"R": R(f"suppressMessages(confint({LOGIT}))[, 1]", ("MASS",))},
         answer_rtol=1e-3,
     ),
-    Job(
-        "Bootstrap of OLS, 999 draws, 200 rows",
-        small,
-        partial(error, f"y ~ {SMALL}", vcov="bootstrap"),
-        {"R": R(f"sqrt(vcovBS(lm(y ~ {SMALL}, d), R = 999)[2, 2])", ("sandwich",))},
-        answer_rtol=0.15,
+    # At 1M rows, 999 draws take minutes on either side.
+    *at_each_size(
+        "Bootstrap limits of OLS, 999 draws",
+        table,
+        lambda data: np.diff(sr.lm(f"y ~ {PLAIN}", data).confint("bootstrap").iloc[1]),
+        {"R": R(f"2 * 1.96 * sqrt(vcovBS(lm(y ~ {PLAIN}, d), R = 999)[2, 2])", ("sandwich",))},
+        answer_rtol=0.2,
+        most=20_000,
     ),
-    Job(
-        "Bootstrap of a logit, 999 draws, 200 rows",
-        small,
-        lambda data: logit(SMALL, data).with_vcov("bootstrap").tidy()["std_error"].iloc[1],
-        {"R": R(f"sqrt(vcovBS(glm(event ~ {SMALL}, binomial, d), R = 999)[2, 2])", ("sandwich",))},
+    *at_each_size(
+        "Bootstrap errors of a logit, 999 draws",
+        table,
+        lambda data: error(logit(data).with_vcov("bootstrap")),
+        {"R": R(f"sqrt(vcovBS({LOGIT}, R = 999)[2, 2])", ("sandwich",))},
         answer_rtol=0.15,
+        most=20_000,
     ),
-    *(t_test_job(size, rows) for size, rows in SIZES.items()),
+    *at_each_size(
+        "Welch t-test",
+        lambda rows: regression_table(rows, 1, (2,)),
+        lambda data: sr.t_test("y ~ f0", data).statistic,
+        {"scipy": welch, "R": R("t.test(y ~ f0, d)$statistic")},
+    ),
+    *at_each_size(
+        "p_adjust",
+        lambda rows: pd.DataFrame({"p": np.random.default_rng(0).random(rows) ** 2}),
+        lambda data: sr.p_adjust(data["p"], "BH").sum(),
+        {"statsmodels": false_discovery, "R": R("sum(p.adjust(d$p, 'BH'))")},
+    ),
+    *at_each_size("panel and to_linearmodels", table, exported, {"linearmodels": panel_ols}),
 ]
