@@ -166,17 +166,11 @@ class Design:
         """With any `mix` multiplied out, for code that must join or read the columns."""
         return self if self.mix is None else Design.from_columns(self.dense().T, self.rows)
 
-    def lightly_unmixed(self) -> "Design":
-        """The same matrix with no `mix`, if that changes so few columns that they can be held."""
-        if self.mix is None or self.width != self.block_width:
-            return self
-        changed = (self.mix != np.eye(self.width)).any(axis=0)
-        if 4 * changed.sum() > self.width:
-            return self
-        plain, stays = replace(self, mix=None), np.flatnonzero(~changed)
-        kept = (replace(block, columns=stays[block.columns]) for block in plain.select(stays).blocks)
-        made = (Block(np.array([j]), plain.times(self.mix[:, j])) for j in np.flatnonzero(changed))
-        return Design(self.rows, (*kept, *made))
+    def remade(self, columns: Array, mix: Array) -> "Design":
+        """With these columns replaced by the matrix times those of `mix`."""
+        stays = np.delete(np.arange(self.width), columns)
+        kept = (replace(block, columns=stays[block.columns]) for block in self.select(stays).blocks)
+        return Design(self.rows, (*kept, *(Block(np.array([j]), self.times(mix[:, j])) for j in columns)))
 
     def centres(self) -> Array:
         """Roughly the mean of each plain numeric column, and zero for the others."""
@@ -199,8 +193,8 @@ class Design:
     @cached_property
     def _stacking(self) -> Array | None:
         """Where each column sits when the blocks are stacked in turn; None when that is its own place."""
-        order = np.concatenate([block.columns for block in self.blocks]) if self.blocks else np.arange(0)
-        return None if (order == np.arange(len(order))).all() else np.argsort(order)
+        order = [j for block in self.blocks for j in block.columns.tolist()]
+        return None if order == sorted(order) else np.argsort(order)
 
     def dense(self, rows: slice = slice(None), scratch: Array | None = None) -> Array:
         """Expand these rows to a Fortran-ordered matrix. For many rows, loop over `chunks()`."""

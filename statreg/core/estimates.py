@@ -12,6 +12,11 @@ from statreg.core.design import Design
 ESTIMABLE_TOLERANCE = 1e-6
 
 
+def is_few(mixed: int, width: int) -> bool:
+    """Whether mixed columns are few enough to be computed and held, so that factors can stay as codes."""
+    return mixed <= 6 + width // 20
+
+
 @dataclass(frozen=True, eq=False)
 class Conditioner:
     """A change to well-conditioned columns: keep the unaliased ones, centre them, and if need be mix them.
@@ -30,7 +35,14 @@ class Conditioner:
             design = design.select(self.kept)
         if self.shift is not None:
             design = design.shifted(self.shift)
-        return design if self.mix is None else replace(design, mix=self.mix)
+        if self.mix is None:
+            return design
+        few = is_few(len(self._mixed), design.width)
+        return design.remade(self._mixed, self.mix) if few else replace(design, mix=self.mix)
+
+    @cached_property
+    def _mixed(self) -> Array:
+        return np.flatnonzero((self.mix != np.eye(len(self.kept))).any(axis=0))
 
     def apply_to_rows(self, matrix: Array) -> Array:
         """Restate linear combinations of the coefficients, one a row, in this basis."""

@@ -27,7 +27,6 @@ class _Layout:
     """The design's blocks, split into those to expand (`dense`) and those to sum by cell (`grouped`)."""
 
     def __init__(self, design: Design) -> None:
-        design = design.lightly_unmixed()
         self.design, self._buffers = design, threading.local()
         expand_all = design.mix is not None or design.rows * design.width <= SMALL_DESIGN
         self.grouped = [] if expand_all else [b for b in design.blocks if b.by_cell and len(b.columns) > NARROW_FACTOR]

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from statreg.core.arrays import Array, product, rough_centre, sum_of_squares
 from statreg.core.design import Block, Design
 from statreg.core.errors import FitError
-from statreg.core.estimates import Conditioner
+from statreg.core.estimates import Conditioner, is_few
 from statreg.core.parallel import blas_threads_for
 from statreg.solvers.blocked_qr import design_triangle, stack_triangles
 from statreg.solvers.crossprod import gram, transposed_times
@@ -98,18 +98,17 @@ class Solution:
 
     @cached_property
     def _mixing(self) -> tuple[Array | None, Array]:
-        """What makes the columns well conditioned, and the inverse of their root after it.
-
-        Where a few columns are at fault only those are orthogonalised, so that factors can stay as codes.
-        """
-        if self.inflation <= QR_ABOVE:
-            return None, self.inverse_root
-        identity, squares = np.eye(self.rank), np.einsum("ij,ij->j", self.root, self.root)
-        faulty = self.root.diagonal() ** 2 < 1e-3 * squares
-        inverse = invert_upper(np.where(faulty, identity, self.root))
-        if _inflation(inverse, np.where(faulty, 1, squares)) > QR_ABOVE / 100:
-            return self.inverse_root, identity
-        return np.where(faulty, self.inverse_root, identity), inverse
+        """What makes the columns well conditioned, and the inverse of their root after it."""
+        if self.inflation > REFINE_ABOVE:
+            identity, squares = np.eye(self.rank), np.einsum("ij,ij->j", self.root, self.root)
+            faulty = self.root.diagonal() ** 2 < 1e-3 * squares
+            if faulty.any() and is_few(faulty.sum(), self.rank):
+                inverse = invert_upper(np.where(faulty, identity, self.root))
+                if _inflation(inverse, np.where(faulty, 1, squares)) <= QR_ABOVE / 100:
+                    return np.where(faulty, self.inverse_root, identity), inverse
+            if self.inflation > QR_ABOVE:
+                return self.inverse_root, identity
+        return None, self.inverse_root
 
     @cached_property
     def conditioner(self) -> Conditioner:

@@ -1,5 +1,7 @@
 """Triangular factors that keep the columns in order and leave out those that repeat earlier ones, as R does."""
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -8,6 +10,8 @@ from statreg.core.memory import require_square
 
 # A share of a column's sum of squares that cross-products cannot tell from zero.
 SUSPECT_PIVOT = 1e-9
+# Past this many columns, the recursive panels of geqrt beat geqrf, since they run at matrix-product speed.
+NARROW = 48
 
 
 def solve_upper(triangle: Array, right: Array, *, transposed: bool = False) -> Array:
@@ -28,8 +32,8 @@ def qr_triangle(matrix: Array) -> Array:
     require_square(width)
     triangle = np.zeros((width, width))
     if rows:
-        # The recursive panels of geqrt run at matrix-product speed on tall blocks, where geqrf does not.
-        factored = lapack.dgeqrt(min(32, rows, width), matrix, overwrite_a=True)[0]
+        factor = lapack.dgeqrf if width <= NARROW else partial(lapack.dgeqrt, min(32, rows, width))
+        factored = factor(matrix, overwrite_a=True)[0]
         triangle[: min(rows, width)] = np.triu(factored[:width])
     return triangle
 

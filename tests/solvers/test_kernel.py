@@ -122,7 +122,7 @@ def test_a_wide_factor_beside_a_raw_cubic_keeps_its_digits(factor_first):
     assert_array_equal(solution.kept, np.arange(design.width - 1))
     assert_allclose(solution.predict(design) * roots, basis @ (response * roots @ basis), atol=1e-8)
     conditioned = solution.conditioner.apply(design)
-    assert conditioned.lightly_unmixed().mix is None
+    assert conditioned.mix is None
     assert_allclose(row_quadratic_forms(conditioned, solution.bread) * weights, (basis**2).sum(axis=1), rtol=1e-7)
     assert_allclose(gram(conditioned, weights) @ solution.bread, np.eye(solution.rank), atol=1e-4)
 
