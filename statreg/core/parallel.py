@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cached_property
+from functools import cache
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
@@ -38,6 +38,14 @@ def spans(rows: int, size: int = SPAN_ROWS) -> list[slice]:
     return [slice(*edges) for edges in itertools.pairwise(rows * i // count for i in range(count + 1))]
 
 
+@cache
+def _blas_libraries(with_scipy: bool) -> list[Any]:
+    """SciPy ships a BLAS of its own, which is found only once it is loaded."""
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
 class _BlasLimit:
     """Holds BLAS to one thread while any caller needs that, so that its threads and ours do not fight."""
 
@@ -46,21 +54,15 @@ class _BlasLimit:
         self._holders = 0
         self._before: list[tuple[Any, int]] = []
 
-    @cached_property
-    def _libraries(self) -> list[Any]:
-        import scipy.linalg  # noqa: F401  (SciPy ships a BLAS of its own, which must be loaded to be found)
-        from threadpoolctl import ThreadpoolController
-
-        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
     def __call__(self) -> Self:
         return self
 
     def __enter__(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._before = [(library, library.num_threads) for library in self._libraries]
-                for library in self._libraries:
+                libraries = _blas_libraries("scipy.linalg" in sys.modules)
+                self._before = [(library, library.num_threads) for library in libraries]
+                for library in libraries:
                     library.set_num_threads(1)
             self._holders += 1
 
@@ -78,7 +80,7 @@ single_threaded_blas = _BlasLimit()
 @contextmanager
 def one_blas_thread_until_wide() -> Iterator[None]:
     """Around each public call. On a busy machine, a small product can wait tens of milliseconds for BLAS's threads."""
-    # A call that has not loaded SciPy's LAPACK has no use for it, and should not pay for the import.
+    # A call that has not loaded SciPy's LAPACK does little algebra, and should not pay to find the libraries.
     if _call_limit.get() is not None or "scipy.linalg" not in sys.modules:
         yield
         return
