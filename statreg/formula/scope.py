@@ -30,7 +30,7 @@ from statreg.formula.values import (
     is_number,
     missing_rows,
 )
-from statreg.io.frames import known_columns
+from statreg.io.frames import HIDDEN, known_columns
 
 T = TypeVar("T")
 
@@ -217,8 +217,8 @@ class Scope:
         hint = did_you_mean(name, columns) or f" The columns are {listing(columns, 12) or 'none'}."
         if name in self.data.index.names:
             hint = " It is in the index, so call .reset_index() first."
-        elif name.startswith("(") and name.endswith(")"):
-            hint = f" The fit's {name[1:-1].split()[0]} came as an array, so other data needs its own."
+        elif HIDDEN.fullmatch(name):
+            hint = f" The fit's {name.strip('(=)').split()[0]} came as an array, so other data needs its own."
         elif "file" in self.data.attrs and "Did you" not in hint:
             hint += " If the file's column names are in another row, give it as header=."
         raise _LocatedError(f"There is no column '{name}' in the data.{hint}")

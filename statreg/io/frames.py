@@ -1,6 +1,7 @@
 """Any table in memory, as a pandas frame that later edits to the original cannot reach."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -16,7 +17,8 @@ NEEDS_MEMORY = (
     "Gaussian sr.gam take a Dask frame. Call .compute() on it, or on a .sample() of it, first."
 )
 # Arrays given as options ride along as columns, so that they follow the rows through any resampling.
-_HIDDEN = ("(weights)", "(subset)", "(cluster", "(lag", "(folds)", "(groups)", "(time)", "(stratify)")
+# "(weights)" is R's own name for its column; the others are spelt as no user's header would be.
+HIDDEN = re.compile(r"(?s)\((weights|subset|cluster \d+|(folds|groups|time|stratify)=|lag -?\d+ of .+ by .+ and .+)\)")
 # By a member that tells what was given in place of a table.
 _HINTS = {"collect": " Call .collect() on it first.", "completed": " Pass one of the tables in its .completed."}
 
@@ -63,7 +65,7 @@ def _respelt(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
 
 def visible_columns(frame: pd.DataFrame) -> list[str]:
     """The user's own columns."""
-    return [name for name in frame.columns.tolist() if not str(name).startswith(_HIDDEN)]
+    return [name for name in frame.columns.tolist() if not HIDDEN.fullmatch(str(name))]
 
 
 def known_columns(frame: pd.DataFrame) -> list[str]:

@@ -109,6 +109,13 @@ def test_names():
     ]
 
 
+@pytest.mark.parametrize("name", ["(lag time)", "(cluster id)", "(time)", "(groups)", "(folds)", "(weights in kg)"])
+def test_a_dot_takes_a_column_named_in_brackets(name):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=["y", "x", name])
+    fit = sr.lm("y ~ .", data, weights=np.arange(1, 21), cluster=np.arange(20) % 10)
+    assert fit.coef.index.tolist() == fit.update(". ~ .").coef.index.tolist() == ["Intercept", "x", name]
+
+
 def test_quadratic_squares_only_what_can_curve():
     fit = sr.lm("y ~ quadratic(x + f + I(1 * flag))", TABLE)
     assert_allclose(fit.fitted, sr.lm("y ~ (x + f + flag)^2 + I(x^2)", TABLE).fitted)

@@ -10,13 +10,12 @@ from importlib import metadata
 from typing import Any
 
 import statreg
-from statreg.formula.syntax import quote
+from statreg.io.frames import HIDDEN
 from statreg.selection.metrics import choose_metric
 
 _LIBRARIES = ("statreg", "numpy", "scipy", "pandas", "statsmodels", "scikit-learn", "matplotlib")
 _WIDTH = 76
 _TITLES = {"elastic_net": "elastic net", "pls": "partial least", "pcr": "principal"}
-_GIVEN_AS_ARRAYS = ("(weights)", "(subset)", "(cluster", "(folds)", "(groups)", "(time)")
 
 
 def versions() -> str:
@@ -113,7 +112,7 @@ def _literal(name: str, value: Any) -> str:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, str):
-        from_array = name != "formula" and any(quote(hidden)[:-1] in quote(value) for hidden in _GIVEN_AS_ARRAYS)
+        from_array = name != "formula" and HIDDEN.search(value)
         return name if from_array else json.dumps(" ".join(value.split("\n")).strip(), ensure_ascii=False)
     if isinstance(value, Mapping) and not all(isinstance(item, int | float | str | tuple) for item in value.values()):
         return name
