@@ -1,7 +1,6 @@
 """How much each row moves the fit."""
 
 import numpy as np
-import pandas as pd
 
 from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.parallel import for_each, spans
@@ -9,15 +8,14 @@ from statreg.core.training import WorkingProblem
 from statreg.inference.covariance import leverage
 
 
-def with_influence(
-    table: pd.DataFrame,
+def influence_columns(
     working: WorkingProblem,
     deviance_residuals: Array | None = None,
     *,
     fixed_dispersion: bool = False,
     totals: tuple[float, float] | None = None,
-) -> pd.DataFrame:
-    """Add R's hatvalues, cooks.distance, rstandard and rstudent. For least squares the residuals are Pearson's.
+) -> dict[str, Array]:
+    """R's hatvalues, cooks.distance, rstandard and rstudent. For least squares the residuals are Pearson's.
 
     `totals` are the residual df and the deviance, for when these rows are only some of the fit's.
     """
@@ -38,6 +36,4 @@ def with_influence(
         columns["student_resid"][rows] = np.sign(deviance[rows]) * np.sqrt((squares + pull) / variance)
 
     for_each(fill, spans(len(hat)))
-    given = {str(name): column.to_numpy(copy=True) for name, column in table.items()}
-    # One construction costs a third of what assigning the columns would.
-    return pd.DataFrame(given | {"hat": hat.copy()} | columns, table.index, copy=False)
+    return {"hat": hat} | columns

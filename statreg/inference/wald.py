@@ -11,6 +11,7 @@ from statreg.core.distributions import f_p_value, t_critical, t_p_value
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import proportion
 from statreg.core.protocols import Parametric
+from statreg.core.tabular import frame_of
 
 
 def wald_columns(values: Array, errors: Array, df: float | Array, level: float) -> dict[str, Array]:
@@ -35,7 +36,7 @@ def coefficient_table(estimates: Estimates, level: float = 0.95, exponentiate: b
     columns = wald_columns(estimates.values, covariance.std_errors, df, level)
     if exponentiate:
         columns |= {name: np.exp(columns[name]) for name in ("estimate", "conf_low", "conf_high")}
-    return pd.DataFrame({"term": list(estimates.names), **columns})
+    return frame_of({"term": estimates.names, **columns})
 
 
 def joint_test(estimates: Estimates, combinations: Array, targets: Array | float = 0.0) -> tuple[float, float]:

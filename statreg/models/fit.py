@@ -13,6 +13,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import AbsentMemberError, UnsupportedError
 from statreg.core.options import one_of, public
 from statreg.core.partitions import Parts, is_partitioned
+from statreg.core.tabular import frame_of, labels
 from statreg.core.training import RowCounts, Training
 from statreg.formula.encoder import Encoder
 from statreg.formula.terms import parse_formula, update_formula
@@ -115,12 +116,17 @@ class ModelFit(Traits, ABC):
     @by_partition
     def augment(self) -> pd.DataFrame:
         """Fitted values and residuals for the rows used."""
-        return pd.DataFrame({"fitted": self.fitted, "resid": self.residuals().to_numpy()})
+        return self._augmented(self.residuals().to_numpy())
+
+    def _augmented(self, residuals: Array, **more: Array) -> pd.DataFrame:
+        fitted = self.fitted
+        return frame_of({"fitted": fitted.to_numpy(), "resid": residuals, **more}, fitted.index)
 
     @public
     def glance(self) -> pd.Series:
         """The statistics of the whole fit."""
-        return pd.Series({**self.statistics, "nobs": self.nobs}, dtype=float)
+        figures = {**self.statistics, "nobs": self.nobs}
+        return pd.Series(np.array(list(figures.values()), dtype=float), labels(figures))
 
     @public
     @predicts_by_partition

@@ -12,7 +12,7 @@ from statreg.core.errors import OptionError
 from statreg.core.options import public
 from statreg.core.partitions import Parts, in_partition
 from statreg.core.protocols import Fit, Link, require_scored
-from statreg.diagnostics.influence import with_influence
+from statreg.diagnostics.influence import influence_columns
 from statreg.formula.columns import from_series
 from statreg.formula.encoder import NewRows
 from statreg.formula.model_frame import checked_weights
@@ -76,7 +76,8 @@ class GaussianFit(ParametricFit):
     @by_partition
     def augment(self) -> pd.DataFrame:
         """For the rows used: fitted values, residuals, leverage, Cook's distance and scaled residuals."""
-        return with_influence(super().augment(), require_scored(self, "augment()"), totals=whole_totals(self))
+        measures = influence_columns(require_scored(self, "augment()"), totals=whole_totals(self))
+        return self._augmented(self.residuals().to_numpy(), **measures)
 
     def noise_variances(self, rows: NewRows, weights: Any) -> Array | float:
         return noise_variances(self, rows, weights)

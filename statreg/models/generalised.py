@@ -15,7 +15,7 @@ from statreg.core.options import one_of, public
 from statreg.core.partitions import changed, parts_of
 from statreg.core.protocols import Link, require_scored
 from statreg.core.training import Training, WorkingProblem
-from statreg.diagnostics.influence import with_influence
+from statreg.diagnostics.influence import influence_columns
 from statreg.formula.encoder import Encoder
 from statreg.models.gaussian import whole_totals
 from statreg.models.lazy import by_partition
@@ -83,12 +83,12 @@ class GeneralisedFit(ParametricFit):
     @by_partition
     def augment(self) -> pd.DataFrame:
         """For the rows used: fitted means, deviance residuals, leverage, Cook's distance and scaled residuals."""
-        table = super().augment()
+        residuals = self.residuals().to_numpy()
         # R studentises by a leave-one-out dispersion in all but these two families.
         fixed = self.family.name in ("binomial", "poisson")
         working = require_scored(self, "augment()")
-        residuals, totals = table["resid"].to_numpy(), whole_totals(self)
-        return with_influence(table, working, residuals, fixed_dispersion=fixed, totals=totals)
+        measures = influence_columns(working, residuals, fixed_dispersion=fixed, totals=whole_totals(self))
+        return self._augmented(residuals, **measures)
 
 
 def _ones(weights: Array | None) -> Array | float:

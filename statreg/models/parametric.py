@@ -12,6 +12,7 @@ from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, public
 from statreg.core.partitions import in_partition
 from statreg.core.protocols import IdentityLink, Link
+from statreg.core.tabular import frame_of, labels
 from statreg.formula.encoder import Encoder, NewRows
 from statreg.inference.covariance import CovarianceChoice, estimates_with
 from statreg.inference.prediction import linear_predictor, predictor_variances, response_limits, testable_rows
@@ -34,12 +35,12 @@ class ParametricFit(ModelFit):
 
     @property
     def coef(self) -> pd.Series:
-        return pd.Series(self.estimates.values, list(self.estimates.names), name="estimate", copy=True)
+        return pd.Series(self.estimates.values, labels(self.estimates.names), name="estimate", copy=True)
 
     @property
     def vcov(self) -> pd.DataFrame:
-        names = pd.Index(self.estimates.names)
-        return pd.DataFrame(self.estimates.covariance.matrix, names, names, copy=True)
+        names = self.estimates.names
+        return pd.DataFrame(self.estimates.covariance.matrix, labels(names), labels(names), copy=True)
 
     @public
     def tidy(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
@@ -70,7 +71,7 @@ class ParametricFit(ModelFit):
         else:
             limits = self.profile_limits(level) if method == "profile" else self.wald_limits(level)
         limits = np.exp(limits) if exponentiate else limits
-        return pd.DataFrame(limits, list(self.estimates.names), ["conf_low", "conf_high"])
+        return pd.DataFrame(limits, labels(self.estimates.names), labels(["conf_low", "conf_high"]))
 
     def _bootstrap_limits(self, level: float, draws: int | None, cluster: Any, seed: int | None, n_jobs: Any) -> Array:
         from statreg.inference.bootstrap import bootstrap_limits
@@ -104,7 +105,8 @@ class ParametricFit(ModelFit):
         return coefficient_sentence(self, term, level, exponentiate)
 
     def wald_limits(self, level: float) -> Array:
-        return np.asarray(self.tidy(level)[["conf_low", "conf_high"]])
+        table = self.tidy(level)
+        return np.column_stack([table["conf_low"], table["conf_high"]])
 
     def profile_limits(self, level: float) -> Array:
         raise UnsupportedError(f'This model ({self.title}) has no profile limits. Use method="wald" or "bootstrap".')
@@ -192,7 +194,7 @@ class ParametricFit(ModelFit):
             "conf_low": ends[0],
             "conf_high": ends[1],
         }
-        return pd.DataFrame(columns, frame.index)
+        return frame_of(columns, frame.index)
 
     def noise_variances(self, rows: NewRows, weights: Any) -> Array | float:
         """The variance of a new observation about its mean."""
