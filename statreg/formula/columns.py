@@ -29,7 +29,9 @@ def from_series(series: pd.Series) -> Column:
         return _dates(series.dt.to_timestamp())
     inferred = "string" if isinstance(dtype, pd.StringDtype) else ""
     if dtype.kind == "O" and not inferred:
-        inferred = pd.api.types.infer_dtype(series.dropna())
+        inferred = pd.api.types.infer_dtype(series)
+        # That skips None and NaN, but takes NaT for a value.
+        inferred = inferred if inferred == "string" else pd.api.types.infer_dtype(series.dropna())
     if dtype.kind in "fiu" or inferred in _NUMERIC_OBJECTS:
         numbers: Array = series.to_numpy(dtype=float, na_value=np.nan)
         return numbers

@@ -1,22 +1,18 @@
-"""Functions that learn from the training rows: summaries, scaling and polynomials. Missing values are skipped."""
+"""Functions that learn from the training rows: summaries and scaling. Missing values are skipped."""
 
-import itertools
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.errors import FormulaError, is_refit
-from statreg.core.memory import require_columns
 from statreg.core.options import whole_number
-from statreg.formula.learning import extremes, moments, over_rows, present, quantiles
+from statreg.formula.learning import extremes, moments, present, quantiles
 from statreg.formula.registry import function
 from statreg.formula.scope import CallSite
-from statreg.formula.terms import MAX_COLUMNS
-from statreg.formula.values import Matrix, Value, constants, elementwise, is_column, number_column, one_number
+from statreg.formula.values import Matrix, Value, constants, elementwise, number_column, one_number
 
 
 def observed(value: Value) -> Array:
@@ -103,60 +99,3 @@ def _scaled(site: CallSite, x: Value, center: Value, scale: Value, ddof: int) ->
     columns = list(x.values.T) if isinstance(x, Matrix) else [number_column(x)]
     middles, spreads = np.array(site.learn(lambda: tuple(map(learn_one, columns)), merges=True)).T
     return elementwise(lambda x: (x - middles) / spreads, x)
-
-
-@function("poly", "polym")
-def poly(site: CallSite, *arguments: Value, degree: Value = 1, raw: bool = False, x: Value = None) -> Value:
-    """Orthogonal or raw polynomials. With several columns, all products up to that total degree."""
-    given = [*arguments] if x is None else [x, *arguments]
-    if len(given) == 2 and not is_column(given[1]):
-        given, degree = given[:1], given[1]
-    columns = [c for value in given for c in (value.values.T if isinstance(value, Matrix) else [number_column(value)])]
-    order = whole_number("The degree", degree, 1, 100)
-    if not columns or math.comb(len(columns) + order, order) > MAX_COLUMNS:
-        raise FormulaError(f"it needs a column, and may give at most {MAX_COLUMNS:,}.")
-    require_columns(site.scope.rows, math.comb(len(columns) + order, order) - 1)
-    bases = [
-        np.array([column**k for k in range(1, order + 1)]).T if raw else _orthogonal(site, column, order, str(i))
-        for i, column in enumerate(columns)
-    ]
-    if len(bases) == 1:
-        return Matrix.numbered(bases[0])
-    # Each multiset of columns is one product. R lists them with the first column's power varying fastest.
-    choices = (c for k in range(1, order + 1) for c in itertools.combinations_with_replacement(range(len(bases)), k))
-    powers = sorted((tuple(map(choice.count, range(len(bases)))) for choice in choices), key=lambda p: p[::-1])
-    products = [math.prod(basis[:, k - 1] for basis, k in zip(bases, power, strict=True) if k) for power in powers]
-    return Matrix(np.array(products).T, tuple(".".join(map(str, power)) for power in powers))
-
-
-def _orthogonal(site: CallSite, x: Array, degree: int, part: str) -> Array:
-    from formulaic.transforms import poly as orthogonal_polynomials
-
-    def learn() -> dict[str, Any]:
-        seen, whole = present(x), moments(x)
-
-        def some_values() -> Array:
-            return (few if len(few := np.unique(seen[:1000])) > degree else np.unique(seen))[: degree + 1]
-
-        if (distinct := len(over_rows(some_values, np.union1d))) <= degree:
-            raise FormulaError(f"the degree must be less than the number of distinct values, which is {distinct}.")
-        # Standardising changes no result, and keeps high powers of large values in range.
-        spread = math.sqrt(whole.variance(0))
-        return {"middle": whole.mean, "spread": spread, "recurrence": _recurrence((seen - whole.mean) / spread, degree)}
-
-    learnt = site.learn(learn, part, merges=True)
-    state = {key: dict(enumerate(values)) for key, values in learnt["recurrence"].items()}
-    return np.asarray(orthogonal_polynomials((x - learnt["middle"]) / learnt["spread"], degree, _state=state))
-
-
-def _recurrence(x: Array, degree: int) -> dict[str, list[float]]:
-    """Stieltjes' three-term recurrence, which needs two sums for each degree."""
-    alpha: list[float] = []
-    norms: list[float] = []
-    before, now = np.zeros(len(x)), np.ones(len(x))
-    for k in range(degree + 1):
-        norm, moment = over_rows(partial(lambda squares: np.array([squares.sum(), (x * squares).sum()]), now**2))
-        alpha.append(float(moment / norm))
-        norms.append(float(norm))
-        before, now = now, (x - alpha[k]) * now - norm / norms[k - 1] * before
-    return {"alpha": alpha[:degree], "norms2": norms}
