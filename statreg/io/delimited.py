@@ -1,179 +1,194 @@
-"""CSV, TSV and their kin, plain or compressed."""
+"""CSV, TSV and their kin."""
 
-import bz2
 import csv
-import gzip
 import itertools
-import lzma
-import zipfile
-from collections.abc import Callable
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from statreg.core.errors import DataError, listing
+from statreg.core.errors import DataError, DataWarning, counted, listing, warn
+from statreg.core.parallel import spans
+from statreg.io.contents import utf8_contents
 from statreg.io.options import ReadOptions
 from statreg.io.text.cells import TEXT, Conventions
 from statreg.io.text.layout import SAMPLE_ROWS, Layout, Row, find_header, find_separator, split_rows
-from statreg.io.text.table import Columns, blank_rows, build_frame, columns_from_rows
+from statreg.io.text.numbers import looks_numeric
+from statreg.io.text.table import Columns, blank_rows, build_frame, may_end_in_footer, row_count
 
-MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_FIELDS = 100_000
 _HEAD_BYTES = 2**17
-# Arrow gives each thread a block of this size, so threads do nothing for a smaller file but wait.
-_THREADED_BYTES = 2**20
-
-
-def _only_member(path: Path) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-        if len(names) != 1:
-            raise DataError(f"it must hold one file, and has {listing(names) or 'none'}. Unpack the one to read.")
-        return archive.open(names[0])
-
-
-UNPACKERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zip": _only_member,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
-}
-
-
-def file_bytes(path: Path) -> pa.Buffer:
-    unpack = UNPACKERS.get(path.suffix.lower())
-    if unpack is None:
-        # A pipe cannot be mapped.
-        return pa.memory_map(str(path)).read_buffer() if path.is_file() else pa.py_buffer(path.read_bytes())
-    content = bytearray()
-    with unpack(path) as stream:
-        while part := stream.read(2**24):
-            content += part
-            if len(content) > MAX_UNPACKED_BYTES:
-                raise DataError(
-                    f"it unpacks to over {MAX_UNPACKED_BYTES // 2**30} GB. Convert it to Parquet and use Dask."
-                )
-    return pa.py_buffer(content)
-
-
-def encoding_of(content: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False)
-    encodings = [name for candidate in match for name in candidate.could_be_from_charset]
-    for name in ("utf_8", "utf_16", "cp1252"):
-        if name in encodings:
-            return name
-    raise DataError("it is not text in UTF-8, UTF-16 or Windows-1252. If it is text, pass encoding=.")
+# Arrow gives each thread a block, and pays for each column in each block: a wide file needs larger ones.
+_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 2**20, 2**12
+_CELLS_AT_ONCE = 20_000
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def read_delimited(path: Path, options: ReadOptions) -> pd.DataFrame:
-    content = file_bytes(path)
+    content = utf8_contents(path, options.encoding)
     if content[-2:].to_pybytes() in (b"\n\x1a", b"\r\x1a"):
         # DOS's end-of-file mark, which `copy` still appends when it joins files.
         content = content[:-1]
-    head = _whole_lines(content)
-    encoding = options.encoding or encoding_of(head)
-    text = head.decode(encoding).removeprefix("\ufeff")
-    if text.count("\0") > len(text) // 10:
+    head = _first_lines(content)
+    if head.count(0) > len(head) // 10:
         raise DataError('it is not a text table. If it is UTF-16 without a mark, pass encoding="utf-16-le".')
-    separator = options.sep or find_separator(text)
-    rows = list(itertools.islice(split_rows(text, separator), SAMPLE_ROWS + int(options.header or 0)))
+    separator = options.sep or find_separator(head)
+    rows = list(itertools.islice(split_rows(head, separator), SAMPLE_ROWS + int(options.header or 0)))
     if max(map(len, rows), default=0) > MAX_FIELDS:
         raise DataError(f"it has over {MAX_FIELDS:,} columns.")
     layout = find_header(rows, options)
     conventions = Conventions(options, rows[layout.start :], separator)
+    skipped = sum(1 + len(_LINE_END.findall(" ".join(row))) for row in rows[: layout.start])
+    lines = _line_count(content, "\n" if b"\n" in head else "\r") - skipped
     columns = None
+    # Arrow cannot pass over spaces before a field's opening quote. A doubled quote before text is inside a field.
     if (
-        separator != " "
-        and f'{separator} "' not in text
-        and not any("\n" in cell for row in rows[: layout.start] for cell in row)
+        lines > 0
+        and separator != " "
+        and not re.search(rf'{re.escape(separator)} +"(?!"[^{re.escape(separator)}\r\n])'.encode(), head)
     ):
-        columns = _parse_regular(content, encoding, separator, layout, rows, conventions)
+        columns = _parse_regular(content, layout.names, conventions, skipped, lines)
     if columns is None:
-        whole = content.to_pybytes()
-        text = whole.decode(options.encoding or encoding_of(whole)).removeprefix("\ufeff")
-        columns = columns_from_rows(_all_rows(text, separator), layout)
+        columns = _parse_uneven(content.to_pybytes(), separator, layout)
+    if lines > row_count(columns) and separator != " ":
+        _point_out_swallowed_rows(columns, layout.names, separator)
     return build_frame(columns, layout.names, conventions)
 
 
-def _whole_lines(content: pa.Buffer) -> bytes:
-    """The start of the file, cut at a line's end: on an even byte, which suits UTF-16 in either order."""
+def _first_lines(content: pa.Buffer) -> bytes:
     size = _HEAD_BYTES
     while size < content.size:
-        head: bytes = content[:size].to_pybytes()
-        if max(head.count(b"\n"), head.count(b"\r")) > 20:
-            end = max(head.rfind(b"\n"), head.rfind(b"\r"))
-            return head[: end + end % 2]
-        size *= 8
-    return bytes(content.to_pybytes())
+        head = bytes(content[:size])
+        if head.count(b"\n") > 20 or head.count(b"\r") > 20:
+            return head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]
+        size *= 2
+    return bytes(content)
 
 
-def _all_rows(text: str, separator: str) -> list[Row]:
-    rows: list[Row] = []
-    try:
-        rows.extend(split_rows(text, separator))
-    except csv.Error:
-        raise DataError(f"a quote in row {len(rows) + 1:,} is never closed.") from None
-    if rows and rows[-1] and "\n" in rows[-1][-1] and not text.rstrip().endswith('"'):
-        raise DataError(f"a quote in row {len(rows):,} is never closed.")
-    return rows
+def _line_count(content: pa.Buffer, end: str) -> int:
+    """Down to the last line that holds anything."""
+    tail = bytes(content[-_HEAD_BYTES:])
+    codes = np.frombuffer(content, np.uint8)[: content.size - len(tail) + len(tail.rstrip())]
+    return 1 + sum(int(np.count_nonzero(codes[part] == ord(end))) for part in spans(len(codes), 2**18))
 
 
 def _parse_regular(
-    content: pa.Buffer, encoding: str, separator: str, layout: Layout, sample: list[Row], conventions: Conventions
+    content: pa.Buffer, names: tuple[str, ...], conventions: Conventions, skipped: int, lines: int
 ) -> Columns | None:
-    """Arrow's parser, for rows that all have the header's fields; None for any other file."""
-    names, options = layout.names, conventions.options
-    body = [row for row in sample[layout.start :] if len(row) == len(names)]
-    decimals = {j for j, cells in enumerate(zip(*body, strict=True)) if conventions.plainly_decimal(names[j], cells)}
+    """Arrow's parser, for `lines` below the `skipped` ones whose rows all have the header's fields; else None."""
+    options, separator = conventions.options, str(conventions.separator)
+    body = [row for row in conventions.sample if len(row) == len(names)]
+    mark = "," if separator != "," and conventions.decimal(",") == "," else "."
+    block = min(max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * len(names)), 2**27)
+    multiline = any("\n" in "".join(row) for row in body)
+    keeps_empty = options.empty_rows and len(names) == 1
 
-    multiline = any("\n" in cell for row in body for cell in row)
-    lone = options.empty_rows and len(names) == 1
-
-    def parse(positions: list[int], as_numbers: set[int]) -> Columns:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(len(names)))),
-                skip_rows=layout.start,
-                encoding=encoding,
-                use_threads=content.size > _THREADED_BYTES,
-            ),
-            # A line break within quotes then shows as an uneven row, where it falls between two blocks.
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=multiline, ignore_empty_lines=not lone),
-            pyarrow.csv.ConvertOptions(
-                include_columns=list(map(str, positions)),
-                column_types={str(j): TEXT for j in positions if j not in as_numbers},
-                null_values=conventions.missing,
-            ),
+    def parse(positions: Sequence[int], as_numbers: Collection[int], *, breaks: bool) -> Columns | None:
+        reading = pyarrow.csv.ReadOptions(
+            column_names=list(map(str, range(len(names)))),
+            skip_rows=skipped,
+            block_size=block,
+            use_threads=content.size > block,
         )
-        columns = dict(zip(positions, table.columns, strict=True))
+        # Looking for line breaks within quotes is slow. Without it, Arrow fails where one falls between blocks.
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=breaks, ignore_empty_lines=not keeps_empty
+        )
+        converting = pyarrow.csv.ConvertOptions(
+            include_columns=list(map(str, positions)),
+            column_types={str(j): TEXT for j in positions if j not in as_numbers},
+            null_values=conventions.missing,
+            decimal_point=mark,
+            check_utf8=False,
+        )
+        try:
+            table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, converting)
+        except pa.ArrowInvalid:
+            return None
         # A column that turned out not to be plain numbers is text, with its cells as they were written.
-        if odd := [j for j in positions if columns[j].type not in (TEXT, pa.float64())]:
-            columns |= {j: columns[j].cast(TEXT) for j in odd if columns[j].type == pa.string()}
-            columns |= parse(again, set()) if (again := [j for j in odd if columns[j].type != TEXT]) else {}
+        types = {pa.string(): TEXT, pa.null(): pa.float64()}
+        return {
+            j: c.cast(types[c.type]) if c.type in types else c for j, c in zip(positions, table.columns, strict=True)
+        }
+
+    def in_doubt(columns: Columns) -> bool:
+        """Only the whole of a row, as it was written, tells data from a blank row, a footer or a stray quote's work."""
+        if len(columns) == len(names):
+            return bool(decimals) and len(blank_rows(columns)) > 0
+        footer = may_end_in_footer(columns, last_line.split(separator))
+        return footer or lines > row_count(columns) or len(blank_rows(columns)) > 0
+
+    # The first column comes along, since totals, notes and row names show there.
+    wanted = [j for j, name in enumerate(names) if j == 0 or options.wants(name) or multiline]
+    samples = list(zip(*body, strict=True))
+    decimals = {j for j in wanted if body and conventions.plainly_decimal(names[j], samples[j], mark)}
+    last_line = bytes(content[-_HEAD_BYTES:]).rstrip().rpartition(b"\n")[2].rpartition(b"\r")[2].decode(errors="ignore")
+    columns = parse(wanted, decimals, breaks=multiline)
+    if columns is None or in_doubt(columns):
+        columns = parse(range(len(names)), (), breaks=True)
+    if columns is None or last_line.endswith('"'):
         return columns
+    # A quote that is never closed takes the rest of the file into the last cell.
+    return None if any("\n" in str(cell) for cell in columns[max(columns)][-1:].to_pylist()) else columns
 
-    everything = list(range(len(names)))
+
+def _parse_uneven(content: bytes, separator: str, layout: Layout) -> Columns:
+    """A short row ends in missing values; a long one is an error."""
+    rows, width = _even_rows(content, separator, layout), len(layout.names)
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    while batch := list(itertools.islice(rows, max(_CELLS_AT_ONCE // width, 200))):
+        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+            column.append(pa.array(cells, TEXT))
+    return {j: pa.chunked_array([pa.chunked_array(column, TEXT).combine_chunks()]) for j, column in enumerate(chunks)}
+
+
+def _even_rows(content: bytes, separator: str, layout: Layout) -> Iterator[Row]:
+    width, short, number, row = len(layout.names), [], 0, [""]
     try:
-        # The first column comes along, since totals, notes and row names show there.
-        columns = parse([j for j in everything if j == 0 or options.wants(names[j])], decimals)
-        if len(columns) < len(names) and (len(blank_rows(columns)) or _ends_with_gap(columns)):
-            columns = parse(everything, decimals)
-        if len(blank_rows(columns)) and any(column.type != TEXT for column in columns.values()):
-            # NA and a blank cell are one null here, and only a row of blanks may be dropped.
-            columns = parse(everything, set())
-    except (pa.ArrowInvalid, UnicodeError):
-        return None
-    unclosed = any(len(c) and c.type == TEXT and "\n" in c[-1].as_py() for c in columns.values())
-    return None if unclosed else columns
+        for number, row in enumerate(split_rows(content, separator), 1):
+            if number <= layout.start:
+                continue
+            if len(row) == width:
+                yield row
+            elif any(map(str.strip, row[width:])):
+                raise DataError(
+                    f"row {number:,} has {len(row)} fields where the header has {width}: {listing(row[-3:])} end it. "
+                    "A value that holds the separator must be in quotes. For another layout, pass sep= or header=."
+                )
+            elif any(map(str.strip, row)):
+                if 1 < len(row) < width or (len(row) == 1 and looks_numeric(row[0])):
+                    short.append(number)
+                yield row[:width] + [""] * (width - len(row))
+    except csv.Error:
+        raise DataError(f"a quote in row {number + 1:,} is never closed.") from None
+    if row and "\n" in row[-1] and not content.rstrip().endswith(b'"'):
+        raise DataError(f"a quote in row {number:,} is never closed.")
+    if short:
+        warn(
+            f"Row {short[0]:,} has fewer fields than the header ({counted(len(short), 'row')} in all), so its last "
+            "columns are missing. Check that the file was not cut short.",
+            DataWarning,
+        )
 
 
-def _ends_with_gap(columns: Columns) -> bool:
-    """Only the whole of such a last row tells a note or a total from data."""
-    return any(len(column) and column[-1].as_py() in ("", None) for column in columns.values())
+def _point_out_swallowed_rows(columns: Columns, names: tuple[str, ...], separator: str) -> None:
+    """Two stray quotes make one cell of all the rows between them, and that cell has a row's separators a line."""
+    for j, column in columns.items():
+        chunks = (chunk for chunk in column.chunks if chunk.type == TEXT and b"\n" in bytes(chunk.buffers()[2] or b""))
+        if (cells := next(chunks, None)) is None:
+            continue
+        cells = cells.filter(pc.match_substring(cells, "\n"))
+        breaks, found = (pc.count_substring(cells, mark).to_numpy() for mark in ("\n", separator))
+        swallowed = (found == breaks * (len(names) - 1)) & (found >= 2) & (breaks + found >= 4)
+        # Many cells with line breaks are just text, among which some have that count by chance.
+        if swallowed.any() and swallowed.mean() > 0.5:
+            warn(
+                f"In '{names[j]}', the cell that starts {cells.filter(swallowed)[0].as_py()[:40]!r} holds what looks "
+                f"like other rows ({breaks[swallowed].sum():,} or more). If its quote is a stray one, remove it.",
+                DataWarning,
+            )

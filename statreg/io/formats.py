@@ -1,7 +1,6 @@
 """Files that carry their own types: spreadsheets, Arrow's formats, JSON, and other statistics programs'."""
 
 import datetime
-import io
 import json
 import pickle
 import subprocess
@@ -13,14 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from statreg.core.errors import DataError, DataWarning, listing, warn
 from statreg.core.options import optional_import
-from statreg.io.delimited import encoding_of, file_bytes
+from statreg.io.contents import utf8_contents
 from statreg.io.options import ReadOptions
 from statreg.io.text.cells import TEXT, Conventions, convert
 from statreg.io.text.layout import SAMPLE_ROWS, find_header
-from statreg.io.text.table import arrow_to_frame, build_frame, columns_from_rows
+from statreg.io.text.table import arrow_to_frame, build_frame
 
 _READ_SAV = """
 import pickle, sys, pyreadstat
@@ -44,12 +44,12 @@ def read_json(path: Path, options: ReadOptions) -> pd.DataFrame:
     """A record a line, or one list of records."""
     import pyarrow.json
 
-    content = file_bytes(path).to_pybytes()
-    text = content.decode(options.encoding or encoding_of(content)).removeprefix("\ufeff").strip()
+    content = utf8_contents(path, options.encoding)
     try:
-        table = pyarrow.json.read_json(io.BytesIO(text.encode()))
+        table = pyarrow.json.read_json(pa.BufferReader(content))
     except pa.ArrowInvalid:
         # Arrow takes only lines whose fields keep one type.
+        text = str(content, "utf-8").strip()
         records = (
             json.loads(text)
             if text.startswith("[")
@@ -82,29 +82,41 @@ def read_excel(path: Path, options: ReadOptions) -> pd.DataFrame:
     with calamine.CalamineWorkbook.from_path(str(path)) as book:
         names = book.sheet_names
         if options.sheet is None:
-            widths = {name: sheet.width for name in names if (sheet := book.get_sheet_by_name(name)).height}
             # A cover sheet is one column of notes.
-            chosen = max(widths, key=lambda name: widths[name] > 1, default=names[0])
-            if others := [name for name in widths if name != chosen]:
-                warn(f"Sheet '{chosen}' was read. For {listing(others)}, pass sheet=.", DataWarning)
+            sheets = (sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height)
+            sheet = first = next(sheets, None) or book.get_sheet_by_index(0)
+            if first.width < 2:
+                sheet = next((other for other in sheets if other.width > 1), first)
+            if others := [name for name in names if name != sheet.name and book.get_sheet_by_name(name).height]:
+                warn(f"Sheet '{sheet.name}' was read. For {listing(others)}, pass sheet=.", DataWarning)
         else:
             chosen = str(options.sheet)
             if chosen not in names and chosen.isdecimal() and 1 <= int(chosen) <= len(names):
                 chosen = names[int(chosen) - 1]
             if chosen not in names:
                 raise DataError(f"it has no sheet {options.sheet!r}. Its sheets, from 1, are {listing(names, 20)}.")
-        values = book.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
-    rows = [[_cell(value) for value in row] for row in values]
-    layout = find_header(rows[: SAMPLE_ROWS + int(options.header or 0)], options)
-    typed_in = [[value for value in row if isinstance(value, str)] for row in values[layout.start : SAMPLE_ROWS]]
-    conventions = Conventions(options, typed_in)
-    if (options.decimal or conventions.decimal()) == ",":
-        # Cells that are numbers must agree with the text cells about the mark.
-        rows = [
-            [_cell(value).replace(".", ",") if isinstance(value, float) else _cell(value) for value in row]
-            for row in values
-        ]
-    return build_frame(columns_from_rows(rows, layout), layout.names, conventions)
+            sheet = book.get_sheet_by_name(chosen)
+        rows = sheet.to_python(skip_empty_area=False)
+    layout = find_header([list(map(_cell, row)) for row in rows[: SAMPLE_ROWS + int(options.header or 0)]], options)
+    body = rows[layout.start :]
+    conventions = Conventions(options, [[cell for cell in row if isinstance(cell, str)] for row in body[:SAMPLE_ROWS]])
+    columns = {
+        j: pa.chunked_array([_sheet_column(name, [row[j] for row in body], conventions)])
+        for j, name in enumerate(layout.names)
+    }
+    return build_frame(columns, layout.names, conventions)
+
+
+def _sheet_column(name: str, values: list[Any], conventions: Conventions) -> pa.Array:
+    """Numbers, if the sheet holds nothing else there; or else the cells as text."""
+    options, kinds = conventions.options, {type(value) for value in values if value != ""}
+    if kinds == {float} and options.na is None and not options.keeps_as_text(name):
+        numbers = pa.array([None if value == "" else value for value in values], pa.float64())
+        whole = pc.and_(pc.equal(pc.trunc(numbers), numbers), pc.less(pc.abs(numbers), 2.0**53))
+        return numbers if whole.false_count else numbers.cast(pa.int64())
+    # Cells that are numbers must agree with the text cells about the mark.
+    mark = (float in kinds and conventions.decimal()) or "."
+    return pa.array([_cell(v).replace(".", mark) if type(v) is float else _cell(v) for v in values], TEXT)
 
 
 def _cell(value: Any) -> str:
@@ -143,19 +155,20 @@ def _with_labels(
     ordered: Any = (),
 ) -> pd.DataFrame:
     """Labelled codes become levels, in the order of the codes. The columns' own labels go in `attrs["labels"]`."""
-    frame = frame[list(filter(options.wants, frame.columns))]
-    for name in frame.columns:
-        column, labels = frame[name], dict(sorted(values.get(name, {}).items()))
+    frame = _wanted(frame, options)
+    for name, column in list(frame.items()):
+        labels = dict(sorted(values.get(name, {}).items()))
         if isinstance(column.dtype, pd.StringDtype):
             # These programs have no other missing value for text.
             frame[name] = column = column.mask(column == "")
-        present = set(column.dropna().unique()) if labels else set()
-        if labels and present <= labels.keys():
-            frame[name] = pd.Categorical(
-                column.map(labels), list(dict.fromkeys(labels.values())), ordered=name in ordered
-            )
+        if not labels:
+            continue
+        positions = pd.Index(list(labels)).get_indexer(column)
+        if np.array_equal(positions < 0, column.isna()):
+            levels, distinct = pd.factorize(pd.Index(list(labels.values())))
+            frame[name] = pd.Categorical.from_codes(np.append(levels, -1)[positions], distinct, name in ordered)
         elif used := [
-            f"{code:g} = {text}" for code, text in labels.items() if code in present and not isinstance(code, str)
+            f"{code:g} = {labels[code]}" for code in np.unique(column[positions >= 0]) if not isinstance(code, str)
         ]:
             warn(f"'{name}' stays numeric, since only some of its values have labels: {listing(used)}.", DataWarning)
     frame.attrs["labels"] = {name: label for name, label in columns.items() if label and name in frame.columns}
@@ -179,4 +192,8 @@ def read_rds(path: Path, options: ReadOptions) -> pd.DataFrame:
         raise DataError("it holds an R object that is not a data frame.")
     frame = frame.rename(columns=str)
     frame = frame.reset_index(drop=True) if frame.index.dtype.kind == "i" else frame
-    return frame[list(filter(options.wants, frame.columns))]
+    return _wanted(frame, options)
+
+
+def _wanted(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    return frame if options.columns is None else frame[list(filter(options.wants, frame.columns))]

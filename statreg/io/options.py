@@ -1,6 +1,5 @@
 """The options of `read`, which settle what a file leaves ambiguous."""
 
-import codecs
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -46,7 +45,7 @@ class ReadOptions:
             whole_number("header, the row of the column names,", self.header)
         if self.encoding is not None:
             try:
-                b"".decode(codecs.lookup(self.encoding).name), "x".encode(self.encoding)
+                "x".encode(self.encoding)
             except (LookupError, TypeError):
                 raise OptionError(f"encoding={self.encoding!r} is not a known text encoding.") from None
 
@@ -61,4 +60,8 @@ class ReadOptions:
         return set(map(folded, self.columns or ()))
 
     def keeps_as_text(self, name: str) -> bool:
-        return folded(name) in map(folded, self.text)
+        return folded(name) in self._folded_text
+
+    @cached_property
+    def _folded_text(self) -> set[str]:
+        return set(map(folded, self.text))

@@ -10,7 +10,9 @@ import pandas as pd
 from statreg.core.errors import DataError, DataWarning, OptionError, StatregError, did_you_mean, recording, warn
 from statreg.core.files import as_path
 from statreg.core.options import public
-from statreg.io import delimited, formats
+from statreg.io import formats
+from statreg.io.contents import UNPACKERS
+from statreg.io.delimited import read_delimited
 from statreg.io.options import ReadOptions
 
 _READERS = {
@@ -90,5 +92,5 @@ def _read(file: Path, options: ReadOptions) -> pd.DataFrame:
         if not any(file.rglob("*.parquet")):
             raise DataError("it is a folder with no Parquet files.")
         return formats.read_parquet(file, options)
-    name = Path(file.stem) if file.suffix.lower() in delimited.UNPACKERS else file
-    return _READERS.get(name.suffix.lower(), delimited.read_delimited)(file, options)
+    name = Path(file.stem) if file.suffix.lower() in UNPACKERS else file
+    return _READERS.get(name.suffix.lower(), read_delimited)(file, options)

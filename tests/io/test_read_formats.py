@@ -61,6 +61,14 @@ def test_a_sheet_below_a_title(tmp_path):
         sr.read(path, sheet="sale")
 
 
+def test_a_sheet_keeps_its_numbers_beside_those_typed_as_text(tmp_path):
+    frame = pd.DataFrame({"whole": [1, 2, -99], "real": [0.1, 1.234, 1e-20], "typed": ["1,5", 2.125, "3,25"]})
+    frame.to_excel(path := tmp_path / "book.xlsx", index=False)
+    assert_frame_equal(sr.read(path), frame.assign(typed=[1.5, 2.125, 3.25]), check_exact=True)
+    assert sr.read(path, na=["-99"]).whole.isna().tolist() == [False, False, True]
+    assert sr.read(path, text=["whole"]).whole.tolist() == ["1", "2", "-99"]
+
+
 def test_partly_labelled_numbers_stay_numbers_and_say_so(tmp_path):
     frame = pd.DataFrame({"age": [30, 99, 41]})
     frame.to_stata(tmp_path / "a.dta", value_labels={"age": {99: "refused"}}, variable_labels={"age": "Age in years"})

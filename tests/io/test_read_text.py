@@ -67,6 +67,8 @@ SAME = {
     "separator line": "sep=;\n" + SEMICOLONS,
     "empty rows": HEADER + LINES[0] + ",,,\n \n" + LINES[1] + LINES[2] + ",,,\n\n",
     "empty columns": "".join(f",{line[:-1]},\n" for line in [HEADER, *LINES]),
+    "a line break in a title": '"House sales,\r\nspring",,,\n' + CLEAN,
+    "spaces before quotes": CLEAN.replace(",Zürich", ', "Zürich"'),
     "spaces": CLEAN.replace(",", " , "),
     "row numbers": '"",' + HEADER + "".join(f'"{i}",{line}' for i, line in enumerate(LINES, 1)),
     "row numbers without a heading": HEADER + "".join(f"{i},{line}" for i, line in enumerate(LINES, 1)),
@@ -136,6 +138,7 @@ def test_another_column_settles_the_decimal_mark_and_the_date_order(read):
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
+        (["1.234", "5.678"], [1.234, 5.678]),
         (["007", "120"], ["007", "120"]),
         (["TRUE", "false"], [True, False]),
         (["F", "F"], ["F", "F"]),
@@ -199,6 +202,28 @@ def test_only_the_named_columns_are_read_and_no_row_is_lost(read):
     assert_frame_equal(frame, pd.DataFrame({"x": [np.nan, 5]}))
 
 
+def test_faults_in_the_columns_that_are_not_read_still_show(read):
+    rows = "id,x,note\n1,1.5,a\n2,2.5,{}\n3,3.5,c\n4,4.5,{}\n5,5.5,{}\n"
+    with pytest.raises(sr.DataError, match="row 3 is never closed"):
+        read(rows.format('"b', "d", "e"), columns=["x"])
+    with pytest.warns(sr.DataWarning, match="'note'.*other rows"):
+        read(rows.format('"b', 'd"', "e"), columns=["x"])
+    with pytest.warns(sr.DataWarning, match="'Total' below the data"):
+        assert read(rows.format("b", "d", "Total"), columns=["x"]).x.tolist() == [1.5, 2.5, 3.5, 4.5]
+
+
+def test_a_repeated_header_of_years_is_no_row(read):
+    with pytest.warns(sr.DataWarning, match="header is repeated"):
+        frame = read("town,2020,2021\na,1.5,2.5\nb,3.5,4.5\ntown,2020,2021\nc,5.5,6.5\n", header=1)
+    assert frame["2020"].tolist() == [1.5, 3.5, 5.5]
+
+
+def test_line_breaks_in_cells_far_down_a_long_file(read):
+    notes = ["plain"] * 200 + ["one\n" * 50 + 'two, "three"'] * 12_000
+    frame = pd.DataFrame({"x": np.arange(len(notes)) + 0.5, "note": notes})
+    assert_frame_equal(read(frame.to_csv(index=False)), frame)
+
+
 def test_empty_rows_can_keep_their_place(read):
     assert read("x,y\n1,2\n,\n3,4\n,\n", empty_rows=True).x.isna().tolist() == [False, True, False]
 
@@ -209,6 +234,7 @@ def test_empty_rows_can_keep_their_place(read):
         ("", "data.csv", "empty"),
         ("x,y\n1,2\n3,4\n5,6,7\n8,9\n", "data.csv", "row 4 has 3 fields"),
         ('x,y\n1,"a\n2,b\n3,c\n', "data.csv", "never closed"),
+        ('x,"y\n1,2\n3,4\n', "data.csv", "never closed"),
         (gzip.compress(CLEAN.encode())[:40], "data.csv.gz", "damaged"),
         (CLEAN, "data.parquet", "damaged"),
         (bytes(range(256)) * 9, "data.csv", "not text"),

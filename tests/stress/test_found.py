@@ -40,7 +40,7 @@ def test_the_end_of_file_mark_is_no_row(tmp_path):
 
 
 def test_rows_swallowed_by_stray_quotes_are_pointed_out(tmp_path):
-    with pytest.warns(sr.DataWarning, match=r"looks like other rows \(2 in all\)"):
+    with pytest.warns(sr.DataWarning, match=r"looks like other rows \(2 or more\)"):
         read_text(tmp_path, 'size,x,y\n"large,1,2\nsmall,3,4\n5",5,6\nsmall,7,8\n')
     assert len(read_text(tmp_path, 'address,x,y\n"Flat 2, High St,\nLeeds",1,2\nYork,3,4\n')) == 2
 

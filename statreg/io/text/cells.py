@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +14,8 @@ import pyarrow.compute as pc
 
 from statreg.core.errors import DataWarning, counted, listing, warn
 from statreg.io.options import ReadOptions, folded
-from statreg.io.text.dates import date_orders, parse_dates
-from statreg.io.text.numbers import decimal_marks, parse_numbers
+from statreg.io.text.dates import date_orders, looks_like_date, parse_dates
+from statreg.io.text.numbers import decimal_marks, looks_numeric, parse_numbers
 
 # Missing in any column.
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>", "\\N")
@@ -23,10 +24,15 @@ MARKERS = ("?", ".", "..", "-", "--", "\u2013", "\u2014", "na", "n.a.", "n/a", "
 SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?", "#nv")
 _LOGICALS = (("true", "false"), ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"))
 _PADDING = " \t\r\n\0\u00a0\u200b\ufeff"
-_PLAIN_DECIMAL = re.compile(r"(?m)^-?[0-9]*\.([0-9]{1,2}|[0-9]{4,})([eE][-+]?[0-9]+)?$")
-_CODE = re.compile(r"(?m)^(0[0-9]+|[0-9]{19,})$")
+# A number with this mark, and one whose mark cannot be a thousands separator.
+_DECIMAL, _PLAIN_DECIMAL = (
+    {mark: re.compile(rf"(?m)^-?[0-9]*[{mark}]({digits})([eE][-+]?[0-9]+)?$") for mark in ".,"}
+    for digits in ("[0-9]+", "[0-9]{1,2}|[0-9]{4,}")
+)
+_CODE = re.compile(r"\n(0[0-9]+|[0-9]{19,})\n")
 TEXT = pa.large_string()
 _MARKER_CELLS = pa.array(MARKERS + SPREADSHEET_ERRORS, TEXT)
+_TYPED_WORDS = {*MARKERS, *SPREADSHEET_ERRORS, *itertools.chain(*_LOGICALS), "t", "f"}
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,14 @@ class Conventions:
     def _cells(self) -> set[str]:
         return {cell.strip() for cell in itertools.islice(itertools.chain.from_iterable(self.sample), 5000)}
 
+    @cached_property
+    def _marks(self) -> set[str]:
+        return decimal_marks(self._cells)
+
     def decimal(self, seen: str = ".") -> str | None:
         """The decimal mark for a column in which the mark `seen` could be either kind; None if nothing says."""
-        marks = decimal_marks(self._cells)
-        if len(marks) == 1:
-            return marks.pop()
+        if self.options.decimal or len(self._marks) == 1:
+            return self.options.decimal or next(iter(self._marks))
         # A file separated by commas has decimal points, and one separated by semicolons may well not.
         return "." if self.separator == "," or (seen == "." and self.separator != ";") else None
 
@@ -57,12 +66,17 @@ class Conventions:
     def missing(self) -> tuple[str, ...]:
         return MISSING if self.options.na is None else ("", *self.options.na)
 
-    def plainly_decimal(self, name: str, sample: Sequence[str]) -> bool:
+    @cached_property
+    def missing_cells(self) -> pa.Array:
+        return pa.array(self.missing, TEXT)
+
+    def plainly_decimal(self, name: str, sample: Sequence[str], mark: str = ".") -> bool:
         """Whether the first cells show a column that Arrow's own parser reads right, if it reads it at all."""
-        if self.options.decimal == "," or self.options.keeps_as_text(name):
-            return False
         lines = "\n".join(sample)
-        return bool(_PLAIN_DECIMAL.search(lines)) and not _CODE.search(lines) and not _are_labels(set(sample))
+        if mark not in lines or self.options.decimal not in (None, mark) or self.options.keeps_as_text(name):
+            return False
+        shown = _PLAIN_DECIMAL[mark].search(lines) or (_DECIMAL[mark].search(lines) and self.decimal(mark) == mark)
+        return bool(shown) and not _CODE.search(f"\n{lines}\n") and not _are_labels(sample)
 
 
 def convert(name: str, column: pa.ChunkedArray, conventions: Conventions) -> pa.ChunkedArray:
@@ -71,30 +85,30 @@ def convert(name: str, column: pa.ChunkedArray, conventions: Conventions) -> pa.
     if not as_text and (whole := _plain_integers(column, conventions)) is not None:
         return whole
     # Most columns repeat a few values, so the work is done on the distinct ones.
-    repeats = len(pc.unique(column[:2000])) < 0.9 * min(len(column), 2000)
-    distinct = pc.unique(column) if repeats else column.combine_chunks()
+    repeats = len(column[:2000].unique()) < 0.9 * min(len(column), 2000)
+    coded = column.dictionary_encode().chunks if repeats else []
+    distinct = coded[-1].dictionary if repeats else column.combine_chunks()
     cells = pc.utf8_trim(distinct, _PADDING)
-    cells = _blanked(cells, pc.is_in(cells, pa.array(conventions.missing, TEXT)))
-    marker = pc.is_in(pc.utf8_lower(cells), _MARKER_CELLS)
-    values = None if as_text else _typed(name, _blanked(cells, marker), conventions)
-    if values is None:
-        values = _as_text(name, cells)
-        _point_out_swallowed_rows(name, cells, conventions)
-        if values.equals(distinct):
-            return column
-    elif pc.any(marker).as_py():
-        found = distinct.filter(marker)
-        count = pc.sum(pc.is_in(column, found)).as_py()
-        marks = listing(pc.unique(cells.filter(marker)), 4)
-        warn(
-            f"In '{name}', {marks} was read as missing in {counted(count, 'row')}.",
-            DataWarning,
-        )
-    return pc.take(values, pc.index_in(column, distinct)) if repeats else pa.chunked_array([values])
+    cells = _blanked(cells, pc.is_in(cells, conventions.missing_cells))
+    values = None
+    if not as_text and any(map(_may_be_typed, cells.drop_null()[:8].to_pylist())):
+        marker = pc.is_in(pc.ascii_lower(cells), _MARKER_CELLS)
+        values = _typed(name, _blanked(cells, marker), conventions)
+        if values is not None and marker.true_count:
+            count = pc.sum(pc.is_in(column, distinct.filter(marker))).as_py()
+            marks = listing(pc.unique(cells.filter(marker)), 4)
+            warn(f"In '{name}', {marks} was read as missing in {counted(count, 'row')}.", DataWarning)
+    if values is None and (values := _as_text(name, cells)).equals(distinct):
+        return column
+    return pa.chunked_array([values.take(chunk.indices) for chunk in coded] or [values])
+
+
+def _may_be_typed(cell: str) -> bool:
+    return looks_numeric(cell) or looks_like_date(cell) or cell.lower() in _TYPED_WORDS or "inf" in cell.lower()
 
 
 def _blanked(cells: pa.Array, mask: pa.Array) -> pa.Array:
-    return pc.if_else(mask, None, cells) if pc.any(mask).as_py() else cells
+    return pc.if_else(mask, None, cells) if mask.true_count else cells
 
 
 def _plain_integers(column: pa.ChunkedArray, conventions: Conventions) -> pa.ChunkedArray | None:
@@ -109,12 +123,10 @@ def _plain_integers(column: pa.ChunkedArray, conventions: Conventions) -> pa.Chu
             if ((starts == ord("0")) & (np.diff(offsets) > 1)).any():
                 return None
     for blanks in (False, True) if conventions.options.na is None and "" not in first else (True,):
-        cells = _blanked(column, pc.is_in(column, pa.array(conventions.missing, TEXT))) if blanks else column
-        try:
+        chunks = (_blanked(c, pc.is_in(c, conventions.missing_cells)) if blanks else c for c in column.chunks)
+        with suppress(pa.ArrowInvalid):
             # A failing cast is slow, so each chunk gets its own and the first failure ends the attempt.
-            return pa.chunked_array([pc.cast(chunk, pa.int64()) for chunk in cells.chunks], pa.int64())
-        except pa.ArrowInvalid:
-            continue
+            return pa.chunked_array([chunk.cast(pa.int64()) for chunk in chunks], pa.int64())
     return None
 
 
@@ -123,25 +135,26 @@ def _typed(name: str, cells: pa.Array, conventions: Conventions) -> pa.Array | N
     present = cells.drop_null()
     if not len(present):
         return None
-    options, lower = conventions.options, pc.utf8_lower(present[:50])
-    for true, false in _LOGICALS:
-        if set(lower.to_pylist()) <= {true, false} and set(pc.unique(pc.utf8_lower(present)).to_pylist()) <= {
-            true,
-            false,
-        }:
-            return pc.equal(pc.utf8_lower(cells), true)
-    if set(lower.to_pylist()) <= {"t", "f"} and set(pc.unique(present).to_pylist()) == {"T", "F"}:
+    sample = present[:500].to_pylist()
+    words = {cell.lower() for cell in sample[:50]}
+    for pair in _LOGICALS:
+        if words <= set(pair) and set(pc.unique(pc.ascii_lower(present)).to_pylist()) <= set(pair):
+            return pc.equal(pc.ascii_lower(cells), pair[0])
+    if words <= {"t", "f"} and set(pc.unique(present).to_pylist()) == {"T", "F"}:
         return pc.equal(cells, "T")
-    if _are_labels(set(present[:500].to_pylist())):
+    if _are_labels(sample):
         return None
-    numbers = parse_numbers(name, cells, options.decimal, conventions.decimal)
-    return parse_dates(name, cells, options.dates, conventions.dates) if numbers is None else numbers
+    if conventions.plainly_decimal(name, sample):
+        with suppress(pa.ArrowInvalid):
+            return pc.cast(cells, pa.float64())
+    numbers = parse_numbers(name, cells, conventions.options.decimal, conventions.decimal)
+    return parse_dates(name, cells, conventions.options.dates, conventions.dates) if numbers is None else numbers
 
 
-def _are_labels(cells: set[str]) -> bool:
+def _are_labels(cells: Sequence[str]) -> bool:
     """Grades or sections that count 5.8, 5.9, 5.10, 5.11, where 5.10 is not 5.1."""
-    tenths = [cell for cell in cells if cell.endswith(".10") and cell[:-1] in cells]
-    if not any(cell[:-2] + "9" in cells for cell in tenths):
+    wholes = {cell[:-2] for cell in cells if cell[-3:] == ".10"}
+    if not any(f"{whole}1" in cells and f"{whole}9" in cells for whole in wholes):
         return False
     return not any(re.fullmatch(r"-?[0-9]+\.(0[0-9]|[3-9][0-9])", cell) for cell in cells)
 
@@ -149,37 +162,21 @@ def _are_labels(cells: set[str]) -> bool:
 def _as_text(name: str, cells: pa.Array) -> pa.Array:
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), pa.float64())
-    if not pc.all(pc.string_is_ascii(cells)).as_py():
+    if pc.string_is_ascii(cells).false_count:
         # Spaces that do not break look like any other, and come with text copied from a page.
         cells = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFC"), "[\u00a0\u202f]", " ")
     # Excel's way of protecting a code's leading zeros.
-    if pc.any(pc.starts_with(cells, '="')).as_py():
+    if pc.starts_with(cells, '="').true_count:
         cells = pc.replace_substring_regex(cells, '^="(.*)"$', r"\1")
     if len(cells) <= 20_000:
         levels = pc.unique(cells).drop_null()
         # Titles and names, which hardly repeat, are not levels.
         if len(levels) <= max(100, 0.9 * (len(cells) - cells.null_count)):
-            point_out_levels(name, levels.to_pylist())
+            _point_out_levels(name, levels.to_pylist())
     return cells
 
 
-def _point_out_swallowed_rows(name: str, cells: pa.Array, conventions: Conventions) -> None:
-    """Two stray quotes make one cell of all the rows between them, and that cell has a row's separators a line."""
-    if conventions.separator in (None, " ") or not conventions.sample:
-        return
-    cells = cells.filter(pc.match_substring(cells, "\n"))
-    breaks, found = (pc.count_substring(cells, mark).to_numpy() for mark in ("\n", conventions.separator))
-    swallowed = (found == breaks * (len(conventions.sample[0]) - 1)) & (found >= 2) & (breaks + found >= 4)
-    # Many cells with line breaks are just text, among which some have that count by chance.
-    if swallowed.any() and swallowed.mean() > 0.5:
-        warn(
-            f"In '{name}', the cell that starts {cells.filter(swallowed)[0].as_py()[:40]!r} holds what looks like "
-            f"other rows ({breaks[swallowed].sum():,} in all). If its quote is a stray one, remove it from the file.",
-            DataWarning,
-        )
-
-
-def point_out_levels(name: str, levels: Sequence[str]) -> None:
+def _point_out_levels(name: str, levels: Sequence[str]) -> None:
     spellings = defaultdict(list)
     for level in levels:
         spellings[folded(level).replace(" ", "")].append(level)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -10,21 +11,8 @@ import pyarrow.compute as pc
 
 from statreg.core.errors import DataError, DataWarning, listing, warn
 
-_MONTHS = (
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-)
-_MONTH_NUMBERS = {spelling: i for i, month in enumerate(_MONTHS, 1) for spelling in (month, month[:3])} | {"sept": 9}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name: i for i, month in enumerate(_MONTHS.split(), 1) for name in (month, month[:3])} | {"sept": 9}
 _PART = r"[0-9]{1,4}|(?i:" + "|".join(_MONTH_NUMBERS) + ")"
 _DATE = (
     rf"^(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<first>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/]|\.? |\.)"
@@ -66,14 +54,14 @@ def parse_dates(name: str, cells: pa.Array, given: str | None, usual: Callable[[
     sample = cells.drop_null()[:15].to_pylist()
     if 2 * sum(map(looks_like_date, sample)) <= len(sample):
         return None
-    try:
-        return pc.cast(cells, pa.timestamp("us"))
-    except pa.ArrowInvalid:
-        pass
+    with suppress(pa.ArrowInvalid):
+        # A failing cast is slow, so the first cells are tried alone.
+        cells[:15].cast(pa.timestamp("us"))
+        return cells.cast(pa.timestamp("us"))
     parts = pc.extract_regex(cells, _DATE)
     fields = {key: pc.struct_field(parts, key) for key in _PATTERN.groupindex}
     present = cells.is_valid().to_numpy(zero_copy_only=False)
-    readings = {key: _reading(fields, key) for key in ([given] if given else _WORDS)}
+    readings = _readings(fields, [given] if given else _WORDS)
     failures = {key: np.isnat(days) & present for key, days in readings.items()}
     valid = [key for key in readings if not failures[key].any()]
     if not valid:
@@ -98,28 +86,27 @@ def parse_dates(name: str, cells: pa.Array, given: str | None, usual: Callable[[
 
 
 def _number(field: pa.Array, blank: float = np.nan) -> np.ndarray:
-    digits = pc.if_else(pc.match_substring_regex(field, "^[0-9]"), field, None)
+    digits = pc.if_else(pc.ascii_is_decimal(pc.utf8_slice_codeunits(field, 0, 1)), field, None)
     return np.asarray(pc.cast(digits, pa.float64()).fill_null(blank))
 
 
-def _reading(fields: dict[str, pa.Array], order: str) -> np.ndarray:
-    """The days under one order, NaT where that makes no date. A leading full year or month name overrides it."""
+def _readings(fields: dict[str, pa.Array], orders: Iterable[str]) -> dict[str, np.ndarray]:
+    """The days under each order, NaT where that makes no date."""
     texts = [fields[key] for key in ("first", "second", "third")]
     numbers = np.array([_number(text) for text in texts])
     lengths = np.array([np.asarray(pc.utf8_length(text).fill_null(0)) for text in texts])
     named = np.isnan(numbers[:2])
     for i in (0, 1):
-        spelt = pc.index_in(pc.utf8_lower(texts[i]), pa.array(_MONTH_NUMBERS, texts[i].type))
-        numbers[i] = np.where(
-            named[i],
-            np.asarray(pc.take(pa.array(_MONTH_NUMBERS.values(), pa.float64()), spelt).fill_null(np.nan)),
-            numbers[i],
-        )
-    own = np.where(
-        named[0], "mdy", np.where(lengths[0] == 4, "ymd", np.where(named[1] & (order == "mdy"), "dmy", order))
-    )
-    own = np.where((own == "ymd") & (lengths[2] == 4) & named[1], "dmy", own)
-    year_first, month_first = own == "ymd", own == "mdy"
+        spelt = pc.index_in(pc.ascii_lower(texts[i].filter(named[i])), pa.array(_MONTH_NUMBERS, texts[i].type))
+        numbers[i, named[i]] = np.asarray(pa.array(_MONTH_NUMBERS.values()).take(spelt))
+    return {order: _days(numbers, lengths, named, order) for order in orders}
+
+
+def _days(numbers: np.ndarray, lengths: np.ndarray, named: np.ndarray, order: str) -> np.ndarray:
+    """A leading full year or month name overrides the order."""
+    short_first = lengths[0] != 4
+    month_first = named[0] | (short_first & ~named[1] & (order == "mdy"))
+    year_first = ~named[0] & (~short_first | (order == "ymd")) & ~(named[1] & (lengths[2] == 4))
     year, digits = np.where(year_first, numbers[0], numbers[2]), np.where(year_first, lengths[0], lengths[2])
     month = np.where(month_first, numbers[0], numbers[1])
     day = np.where(year_first, numbers[2], np.where(month_first, numbers[1], numbers[0]))

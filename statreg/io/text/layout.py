@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from statreg.core.errors import DataError, DataWarning, listing, warn
 from statreg.io.options import ReadOptions
 from statreg.io.text.dates import looks_like_date
@@ -29,25 +31,26 @@ class Layout:
     start: int
 
 
-def split_rows(text: str, separator: str) -> Iterator[Row]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def split_rows(content: bytes, separator: str) -> Iterator[Row]:
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def find_separator(text: str) -> str:
+def find_separator(head: bytes) -> str:
     """The separator that gives the most rows the same number of fields, and a header."""
     best, best_score = "\x1f", (0.5, False)
     for separator in SEPARATORS:
-        if separator not in text:
+        if separator.encode() not in head:
             continue
         try:
-            rows = [row for row in itertools.islice(split_rows(text, separator), SAMPLE_ROWS) if not _is_blank(row)]
+            rows = [row for row in itertools.islice(split_rows(head, separator), SAMPLE_ROWS) if not _is_blank(row)]
         except csv.Error:
             continue
         widths = Counter(len(row) for row in rows[len(rows) // 3 :] if len(row) > 1)
         if not widths:
             continue
         width = widths.most_common(1)[0][0]
-        table = list(itertools.dropwhile(lambda row, width=width: len(row) < width, rows))  # type: ignore[misc]
+        table = rows[next(i for i, row in enumerate(rows) if len(row) >= width) :]
         named = not all(map(looks_numeric, filter(None, table[0])))
         # A lone column of decimal commas, or of words, only seems to split.
         if separator == "," and not named and len(table) < len(rows) and width == 2:
@@ -56,12 +59,8 @@ def find_separator(text: str) -> str:
             best_score[0] > 0.5 or len(table) < len(rows) - 1 or not any(map(looks_numeric, table[-1]))
         ):
             continue
-        share = (
-            sum(len(row) > 1 for row in table)
-            / len(table)
-            * (1 + sum(len(row) == width for row in table) / len(table))
-            / 2
-        )
+        lengths = np.array(list(map(len, table)))
+        share = float(np.mean(lengths > 1) * (1 + np.mean(lengths == width)) / 2)
         score = (round(share - 0.1 * (not named) - 0.001 * (len(rows) - len(table)), 3), named)
         if score > best_score:
             best, best_score = separator, score
@@ -101,21 +100,18 @@ def _guess_header(rows: Sequence[Row], filled: list[int], numeric: list[int]) ->
     def numbers(row: Row) -> list[str]:
         return [row[j] for j in numeric if j < len(row) and looks_numeric(row[j])]
 
-    def breadth(i: int) -> int:
-        # A blank first cell is the heading of row names.
-        return _filled(rows[i]) + (not rows[i][0].strip())
-
-    widest = max(map(breadth, filled))
+    # A blank first cell is the heading of row names.
+    breadth = {i: _filled(rows[i]) + (not rows[i][0].strip()) for i in filled}
+    widest = max(breadth.values())
     wide = [
-        i for i in filled[:MOST_TITLE_ROWS] if 2 * breadth(i) > widest and not rows[i][0].startswith(("# ", "sep="))
+        i for i in filled[:MOST_TITLE_ROWS] if 2 * breadth[i] > widest and not rows[i][0].startswith(("# ", "sep="))
     ]
     wide = wide or filled[:1]
     leading = list(itertools.takewhile(lambda i: not numbers(rows[i]), wide))
     if numeric and not any(rows[i] and _filled(rows[i]) >= widest - 1 for i in leading):
         # Details above the table can hold numbers too.
-        leading = [i for i in wide if not numbers(rows[i]) and breadth(i) == widest and _labels(rows[i], numeric)][
-            :1
-        ] or leading
+        full = [i for i in wide if not numbers(rows[i]) and breadth[i] == widest and _labels(rows[i], numeric)]
+        leading = full[:1] or leading
     if leading:
         header = max(leading, key=lambda i: len({cell.strip() for cell in rows[i][1:]} - {""}))
         below = header + 1
@@ -123,7 +119,7 @@ def _guess_header(rows: Sequence[Row], filled: list[int], numeric: list[int]) ->
         if below in leading and _filled(rows[below]) > _filled(rows[header]) and _labels(rows[below], numeric):
             header = below
         # A block of details ends with an empty row; the table is what follows it.
-        after_gap = [i for i in leading if i > header and not _filled(rows[i - 1]) and breadth(i) >= breadth(header)]
+        after_gap = [i for i in leading if i > header and not _filled(rows[i - 1]) and breadth[i] >= breadth[header]]
         return after_gap[0] if after_gap and numeric else header
     found = numbers(rows[wide[0]])
     if all(cell.strip().isdecimal() for cell in found) and len(found) > 1:
@@ -164,7 +160,7 @@ def _mostly_numeric(cells: Sequence[str]) -> bool:
 
 
 def _is_blank(row: Row) -> bool:
-    return not any(map(str.strip, row))
+    return not "".join(row).strip()
 
 
 def _filled(row: Row) -> int:

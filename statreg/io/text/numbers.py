@@ -12,6 +12,7 @@ _CURRENCY = r"(?:US|AU|CA|R)?[$€£¥₹]|USD|EUR|GBP|CHF"
 _SPACE = " \u00a0\u202f\u2009"
 _GAPS = _SPACE + "'\u2019"
 _SIGNS = re.compile(f"{_CURRENCY}|[%{_GAPS}()+\u2212-]")
+_ONES = str.maketrans("23456789", "1" * 8)
 _BARE = re.compile(r"[.,]?\d[\d.,]*([eE]\d+)?")
 
 
@@ -26,13 +27,14 @@ _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 def looks_numeric(cell: str) -> bool:
     """A loose test, for finding the header."""
-    return _BARE.fullmatch(_SIGNS.sub("", cell.strip())) is not None
+    return bool(_BARE.fullmatch(cell.lstrip("-")) or _BARE.fullmatch(_SIGNS.sub("", cell.strip())))
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that these cells prove, by being a number under one and not the other."""
     proven = set()
-    for cell in cells:
+    # Which digit it is does not matter, but for zero, and so few cells differ.
+    for cell in set("\n".join(cells).translate(_ONES).split("\n")):
         if ("." in cell or "," in cell) and looks_numeric(cell):
             bare = _SIGNS.sub("", cell.strip())
             marks = [mark for mark, grammar in _GRAMMARS.items() if re.match(grammar, bare)]
@@ -45,7 +47,7 @@ def parse_numbers(name: str, cells: pa.Array, given: str | None, usual: Callable
 
     `given` is the decimal mark that the user named, and `usual` finds the one that the rest of the file uses.
     """
-    if not pc.all(pc.string_is_ascii(cells)).as_py() and _any(cells, "[\uff10-\uff19]"):
+    if pc.string_is_ascii(cells).false_count and _any(cells, "[\uff10-\uff19]"):
         cells = pc.utf8_normalize(cells, "NFKC")
     if not all(looks_numeric(cell) or "inf" in cell.lower() for cell in cells.drop_null()[:10].to_pylist()):
         return None
@@ -54,8 +56,8 @@ def parse_numbers(name: str, cells: pa.Array, given: str | None, usual: Callable
     percent = pc.match_substring(cells, "%")
     if _any(cells, rf"[^-+0-9.,eE{_GAPS}]|-$"):
         cells = _without_symbols(cells)
-    fitting = [mark for mark, grammar in _GRAMMARS.items() if pc.all(pc.match_substring_regex(cells, grammar)).as_py()]
-    fitting = [mark for mark in fitting if given in (None, mark)]
+    marks = [given] if given else _GRAMMARS
+    fitting = [mark for mark in marks if not pc.match_substring_regex(cells, _GRAMMARS[mark]).false_count]
     if not fitting:
         return None
     mark = fitting[0]
@@ -63,7 +65,7 @@ def parse_numbers(name: str, cells: pa.Array, given: str | None, usual: Callable
         mark = usual("," if _any(cells, ",") else ".") or _settle_mark(name, cells)
     plain = pc.replace_substring_regex(cells, rf"^\+|[{',' if mark == '.' else '.'}{_GAPS}]", "")
     plain = pc.replace_substring(plain, ",", ".") if mark == "," else plain
-    if pc.any(percent).as_py():
+    if percent.true_count:
         if not pc.all(pc.or_(percent, pc.match_substring_regex(plain, r"^[0.]+$"))).as_py():
             raise DataError(f"'{name}' mixes percentages with plain numbers. Mend it, or keep it as text with text=.")
         warn(f"'{name}' holds percentages, which were read as fractions: 12.5% is 0.125.", DataWarning)
@@ -99,4 +101,4 @@ def _settle_mark(name: str, cells: pa.Array) -> str:
 
 
 def _any(cells: pa.Array, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+    return bool(pc.match_substring_regex(cells, pattern).true_count)

@@ -2,67 +2,53 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from statreg.core.errors import DataError, DataWarning, counted, listing, warn
+from statreg.core.errors import DataWarning, counted, warn
 from statreg.core.parallel import SPAN_ROWS, in_threads
 from statreg.io.text.cells import TEXT, Conventions, convert
-from statreg.io.text.layout import Layout, Row
 from statreg.io.text.numbers import looks_numeric
 
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt\w*|mean|average):?")
+_NOTE = re.compile(r"^(#|\*|```)|: |(\S+ ){3}|\brows?\b")
 _FOOTER_ROWS = 12
 
 Columns = dict[int, pa.ChunkedArray]
 
 
-def columns_from_rows(rows: Sequence[Row], layout: Layout) -> Columns:
-    """For rows of uneven length. A short row ends in missing values; a long one is an error."""
-    width, kept, short = len(layout.names), [], []
-    for number, row in enumerate(rows[layout.start :], layout.start + 1):
-        if len(row) != width:
-            if not any(map(str.strip, row)):
-                continue
-            if any(map(str.strip, row[width:])):
-                raise DataError(
-                    f"row {number:,} has {len(row)} fields where the header has {width}: {listing(row[-3:])} end it. "
-                    "A value that holds the separator must be in quotes. For another layout, pass sep= or header=."
-                )
-            if 1 < len(row) < width or (len(row) == 1 and looks_numeric(row[0])):
-                short.append(number)
-        kept.append(row[:width] + [""] * (width - len(row)))
-    if short:
-        warn(
-            f"Row {short[0]:,} has fewer fields than the header ({counted(len(short), 'row')} in all), so its last "
-            "columns are missing. Check that the file was not cut short.",
-            DataWarning,
-        )
-    return {j: pa.chunked_array([pa.array([row[j] for row in kept], TEXT)]) for j in range(width)}
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
 
 
 def blank_rows(columns: Columns) -> np.ndarray:
     """The positions of rows with nothing in any of these columns."""
-    rows = None
-    for column in sorted(columns.values(), key=lambda column: column.null_count if column.type != TEXT else np.inf):
-        cells = column if rows is None else column.take(rows)
-        blank = pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == TEXT else cells.is_null()
-        found = np.flatnonzero(blank.to_numpy())
-        rows = found if rows is None else rows[found]
-        if not len(rows):
-            break
-    return np.arange(0) if rows is None else rows
+    return _rows_where(
+        sorted(columns, key=lambda j: columns[j].null_count if columns[j].type != TEXT else np.inf),
+        columns,
+        lambda _, cells: pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == TEXT else cells.is_null(),
+    )
+
+
+def _rows_where(order: Sequence[int], columns: Columns, test: Callable[[int, pa.ChunkedArray], Any]) -> np.ndarray:
+    """The rows that pass the test in every column. Each column sees only those that passed in the ones before."""
+    rows = np.flatnonzero(test(order[0], columns[order[0]]).to_numpy())
+    for j in order[1:]:
+        if len(rows):
+            rows = rows[test(j, columns[j].take(rows)).to_numpy()]
+    return rows
 
 
 def build_frame(columns: Columns, names: Sequence[str], conventions: Conventions) -> pd.DataFrame:
     """`columns` is keyed by position in `names`. Those of text are converted; the others are already numbers."""
     blank = blank_rows(columns)
     if conventions.options.empty_rows:
-        blank = blank[blank == len(next(iter(columns.values()))) - np.arange(len(blank), 0, -1)]
+        blank = blank[blank == row_count(columns) - np.arange(len(blank), 0, -1)]
     columns = _without_footer(_without_rows(columns, blank), len(names))
     columns = _without_rows(columns, _repeated_headers(columns, names))
     wanted = [j for j in columns if conventions.options.wants(names[j]) or j == 0 == len(names[0])]
@@ -72,7 +58,7 @@ def build_frame(columns: Columns, names: Sequence[str], conventions: Conventions
             convert(names[j] or f"column {j + 1}", columns[j], conventions) if columns[j].type == TEXT else columns[j]
         )
 
-    rows = len(next(iter(columns.values())))
+    rows = row_count(columns)
     converted = dict(zip(wanted, in_threads(typed, wanted, None if rows > SPAN_ROWS else 1), strict=True))
     converted = {j: column for j, column in converted.items() if names[j] or column.null_count < rows}
     index = None
@@ -90,10 +76,10 @@ def arrow_to_frame(table: pa.Table) -> pd.DataFrame:
     """Logicals with gaps stay logical, and long integer codes with gaps keep their digits."""
     frame = table.to_pandas(date_as_object=False, use_threads=table.num_rows > SPAN_ROWS)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.null_count and name in frame.columns and frame[name].dtype.kind in "fO":
-            if pa.types.is_boolean(column.type):
+        if column.null_count and column.type in (pa.bool_(), pa.int64()) and name in frame.columns:
+            if frame[name].dtype.kind == "O":
                 frame[name] = pd.BooleanDtype().__from_arrow__(column)
-            elif pa.types.is_int64(column.type) and frame[name].abs().max() >= 2**53:
+            elif frame[name].dtype.kind == "f" and frame[name].abs().max() >= 2**53:
                 frame[name] = pd.Int64Dtype().__from_arrow__(column)
     return frame
 
@@ -101,21 +87,20 @@ def arrow_to_frame(table: pa.Table) -> pd.DataFrame:
 def _without_rows(columns: Columns, rows: np.ndarray) -> Columns:
     if not len(rows):
         return columns
-    keep = np.ones(len(next(iter(columns.values()))), dtype=bool)
+    keep = np.ones(row_count(columns), dtype=bool)
     keep[rows] = False
     return {j: column.filter(keep) for j, column in columns.items()}
 
 
 def _repeated_headers(columns: Columns, names: Sequence[str]) -> np.ndarray:
     """As left by joining files end to end."""
-    if len(columns) < 2 or any(column.type != TEXT for column in columns.values()):
+    if len(columns) < 2 or any(column.type != TEXT and not looks_numeric(names[j]) for j, column in columns.items()):
         return np.arange(0)
-    rows = None
-    for j, column in columns.items():
-        cells = pc.utf8_trim(column if rows is None else column.take(rows), " \ufeff")
-        found = np.flatnonzero(pc.equal(cells, names[j]).to_numpy())
-        rows = found if rows is None else rows[found]
-    assert rows is not None
+    rows = _rows_where(
+        sorted(columns, key=lambda j: columns[j].type != TEXT),
+        columns,
+        lambda j, cells: pc.equal(pc.utf8_trim(cells.cast(TEXT), " \ufeff"), names[j]).fill_null(False),
+    )
     if len(rows):
         warn(f"The header is repeated in {counted(len(rows), 'row')}, which were skipped.", DataWarning)
     return rows
@@ -123,17 +108,29 @@ def _repeated_headers(columns: Columns, names: Sequence[str]) -> np.ndarray:
 
 def _without_footer(columns: Columns, width: int) -> Columns:
     """Drop notes and totals below the data."""
-    count = len(next(iter(columns.values())))
-    stop = count
+    count = stop = row_count(columns)
     while width > 1 and stop > max(2, count - _FOOTER_ROWS):
-        cells = ["" if (cell := column[stop - 1].as_py()) is None else str(cell).strip() for column in columns.values()]
-        label = next((cell for cell in cells if cell and not looks_numeric(cell)), "")
-        is_note = not any(cells[1:]) and re.search(r"^(#|\*|```)|: |(\S+ ){3}|\brows?\b", label)
-        if not (is_note or _is_total(columns, cells, stop - 1)):
+        cells = _row_text(columns, stop - 1)
+        if not (_is_note(cells) or _is_total(columns, cells, stop - 1)):
             break
+        label = next(cell for cell in cells if cell and not looks_numeric(cell))
         warn(f"The row '{label}' below the data is a note or a total, and was skipped.", DataWarning)
         stop -= 1
     return columns if stop == count else {j: column[:stop] for j, column in columns.items()}
+
+
+def may_end_in_footer(columns: Columns, last_fields: Sequence[str]) -> bool:
+    """From some of a file's columns, the first among them, and all the fields of its last line."""
+    has_total = any(_TOTAL.fullmatch(field.strip(' "')) for field in last_fields)
+    return has_total or (row_count(columns) > 0 and _is_note(_row_text(columns, -1)))
+
+
+def _row_text(columns: Columns, row: int) -> list[str]:
+    return ["" if (cell := column[row].as_py()) is None else str(cell).strip() for column in columns.values()]
+
+
+def _is_note(cells: Sequence[str]) -> bool:
+    return not any(cells[1:]) and _NOTE.search(cells[0]) is not None and not looks_numeric(cells[0])
 
 
 def _is_total(columns: Columns, cells: list[str], row: int) -> bool:
