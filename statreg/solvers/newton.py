@@ -38,13 +38,12 @@ def maximise(derivatives: Callable[[Array], Derivatives], start: Array, size: fl
     """`size` is the total weight of the rows. The last call of `derivatives` is at the maximum."""
     position, here, last_gain = start, derivatives(start), math.inf
     for _ in range(MAX_STEPS):
-        covariance = climbing_inverse(here.information)
-        step = covariance @ here.gradient
+        step = _climbing_step(here)
         gain = float(step @ here.gradient) / size
         # Near a true maximum the gain is squared at each step; towards infinity it only shrinks by a steady factor.
         drifting = last_gain / 10 < gain < 1e-13
         if gain < 1e-18 or drifting:
-            return Maximum(position, here.value, covariance, step if drifting else None)
+            return Maximum(position, here.value, climbing_inverse(here.information), step if drifting else None)
         for _ in range(50):
             there = derivatives(position + step)
             if there.value >= here.value - 1e-13 * size and np.isfinite(there.information).all():
@@ -56,16 +55,35 @@ def maximise(derivatives: Callable[[Array], Derivatives], start: Array, size: fl
     raise FitError("The likelihood's maximum was not found. Look for terms that predict the response perfectly.")
 
 
+def _scaled(information: Array) -> tuple[Array, Array]:
+    scale = np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-300))
+    expect_matrices(len(scale))
+    return information / scale / scale[:, None], scale
+
+
+def definite_inverse(information: Array) -> Array | None:
+    """None unless the matrix is plainly positive definite."""
+    scaled, scale = _scaled(information)
+    root, failed = lapack.dpotrf(scaled)
+    if failed or not np.abs(inverse_root := invert_upper(root)).max(initial=0) < 1e6:
+        return None
+    inverse_root /= scale[:, None]
+    return np.asarray(inverse_root @ inverse_root.T)
+
+
 def climbing_inverse(information: Array) -> Array:
     """Curvature of the wrong sign is flipped, so that each step climbs."""
-    scale = np.sqrt(np.maximum(np.abs(information.diagonal()), 1e-300))
-    scaled = information / scale / scale[:, None]
-    expect_matrices(len(scaled))
-    # Where the curvature is plainly right, Cholesky gives the same inverse for a tenth of the work.
-    root, failed = lapack.dpotrf(scaled)
-    if not failed and np.abs(inverse_root := invert_upper(root)).max(initial=0) < 1e6:
-        inverse_root /= scale[:, None]
-        return np.asarray(inverse_root @ inverse_root.T)
+    if (inverse := definite_inverse(information)) is not None:
+        return inverse
+    scaled, scale = _scaled(information)
     values, vectors = np.linalg.eigh(scaled)
     vectors = vectors / scale[:, None]
     return np.asarray(vectors / np.maximum(np.abs(values), 1e-15) @ vectors.T)
+
+
+def _climbing_step(here: Derivatives) -> Array:
+    """Where the curvature is plainly right, a step needs no inverse."""
+    scaled, scale = _scaled(here.information)
+    root, step, failed = lapack.dposv(scaled.T, here.gradient / scale, overwrite_a=True)
+    plain = not failed and root.diagonal().min() > 1e-5
+    return np.asarray(step / scale if plain else climbing_inverse(here.information) @ here.gradient)

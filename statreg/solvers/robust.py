@@ -3,15 +3,15 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from statreg.core.arrays import Array, product, sum_of_squares
+from statreg.core.arrays import Array, median, product, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.errors import FitError
-from statreg.solvers.least_squares import Problem, least_squares
+from statreg.solvers.columns import Columns
+from statreg.solvers.least_squares import Problem, Solution, least_squares
 
 MAX_ITERATIONS = 500
 # The median absolute value of a standard normal, to the digits that MASS uses.
@@ -21,11 +21,32 @@ ALL_PAIRS_ROWS, MOST_COEFFICIENTS = 1000, 30
 INLIER_SDS = 2.5
 
 
-def norm_named(method: str, tuning: float | None) -> Any:
-    """statsmodels' weights and psi function. Their default constants give 95% efficiency under normal errors."""
-    from statsmodels.robust import norms
+@dataclass(frozen=True)
+class Huber:
+    """Of a scaled residual, psi is that residual times its weight. The default has 95% efficiency for normal errors."""
 
-    return {"huber": norms.HuberT, "bisquare": norms.TukeyBiweight}[method](*([] if tuning is None else [tuning]))
+    tuning: float = 1.345
+
+    def weights(self, scaled: Array) -> Array:
+        return np.asarray(self.tuning / np.maximum(np.abs(scaled), self.tuning))
+
+    def psi_slopes(self, scaled: Array) -> Array:
+        return np.asarray(np.abs(scaled) <= self.tuning, dtype=float)
+
+
+@dataclass(frozen=True)
+class Bisquare:
+    tuning: float = 4.685
+
+    def weights(self, scaled: Array) -> Array:
+        return np.asarray(np.maximum(1 - (scaled / self.tuning) ** 2, 0) ** 2)
+
+    def psi_slopes(self, scaled: Array) -> Array:
+        squares = np.minimum((scaled / self.tuning) ** 2, 1)
+        return np.asarray((1 - squares) * (1 - 5 * squares))
+
+
+Norm = Huber | Bisquare
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,26 +56,39 @@ class RobustSolution:
     converged: bool = True
 
 
-def m_estimate(problem: Problem, start: Array, norm: Any) -> RobustSolution:
-    """Reweighted least squares, with the scale set afresh to the residuals' median size. Columns must be distinct."""
-    design, response = problem.design, problem.response
-    root = None if problem.weights is None else np.sqrt(problem.weights)
-    coefficients, residuals = start, np.asarray(product(response - design.times(start), root))
-    floor = 1e-13 * math.sqrt(sum_of_squares(response, problem.weights) / design.rows)
+def typical_size(values: Array) -> float:
+    """The median size of those that are not zero, which neither ties nor a few vast values can move far."""
+    sizes = np.abs(values[values != 0])
+    return float(median(sizes)) if len(sizes) else 1.0
+
+
+def m_estimate(problem: Problem, plain: Solution, norm: Norm) -> RobustSolution:
+    """Reweighted least squares from `plain`, with the scale set afresh to the residuals' median size."""
+    conditioner, response, prior = plain.conditioner, problem.response, problem.weights
+    columns, position = Columns(conditioner.apply(problem.design)), conditioner.restate(plain.coefficients)
+    root, last_size = None if prior is None else np.sqrt(prior), 0.0
+    last_step = last_gradient = last_move = position
+    floor = 1e-13 * typical_size(response if root is None else response * root)
     for _ in range(MAX_ITERATIONS):
-        scale = float(np.median(np.abs(residuals))) / NORMAL_MAD
-        if scale <= floor:
-            return RobustSolution(coefficients, 0.0)
-        coefficients = least_squares(
-            design, response, product(norm.weights(residuals / scale), problem.weights)
-        ).coefficients
-        if np.isnan(coefficients).any():
-            raise FitError('Some term has only rows that the bisquare rejects as outlying. Use method="huber".')
-        before, residuals = residuals, np.asarray(product(response - design.times(coefficients), root))
+        residuals = response - columns.times(position)
+        scaled = residuals if root is None else residuals * root
+        if (scale := median(np.abs(scaled)) / NORMAL_MAD) <= floor:
+            return RobustSolution(conditioner.restore(position)[plain.kept], 0.0)
+        weights = np.asarray(product(norm.weights(scaled / scale), prior))
+        gradient = columns.transposed_times(weights * residuals)
+        step = columns.solver(weights)(gradient)
         # A step is measured in standard errors, which a few vast residuals cannot inflate.
-        if math.sqrt(sum_of_squares(residuals - before)) <= 1e-8 * scale + floor * math.sqrt(design.rows):
-            return RobustSolution(coefficients, scale)
-    return RobustSolution(coefficients, scale, converged=False)
+        if converged := (size := math.sqrt(abs(step @ gradient))) <= 1e-8 * scale + floor * math.sqrt(problem.count):
+            break
+        move = step
+        # Close in, the steps shrink at a steady rate, and Anderson's extrapolation skips ahead along them.
+        if size < min(last_size, 0.01 * scale):
+            share = (step @ (gradient - last_gradient)) / ((step - last_step) @ (gradient - last_gradient))
+            move = step - share * (last_move + step - last_step) if abs(share) < 1 else step
+        position, last_size, last_step, last_gradient, last_move = position + move, size, step, gradient, move
+    if not weights.all() and least_squares(columns.design, response, weights).rank < plain.rank:
+        raise FitError('Some term has only rows that the bisquare rejects as outlying. Use method="huber".')
+    return RobustSolution(conditioner.restore(position + step)[plain.kept], scale, converged)
 
 
 def theil_sen(problem: Problem, seed: int | None) -> RobustSolution:
@@ -62,27 +96,29 @@ def theil_sen(problem: Problem, seed: int | None) -> RobustSolution:
     design = problem.design
     if design.intercept and design.width == 2 and design.rows <= ALL_PAIRS_ROWS:
         runs, rises = (np.subtract.outer(values, values) for values in (design.dense()[:, 1], problem.response))
-        coefficients = np.array([0, np.median(rises[runs > 0] / runs[runs > 0])])
+        coefficients = np.array([0, median(rises[runs > 0] / runs[runs > 0])])
     else:
-        coefficients = np.median(_exact_fits(problem, THEIL_SEN_SUBSETS, seed)[0], axis=0)
+        coefficients = median(_exact_fits(problem, THEIL_SEN_SUBSETS, seed)[0])
     residuals = problem.response - design.times(coefficients)
     if design.intercept:
-        middle = np.median(residuals)
+        middle = median(residuals)
         coefficients[0], residuals = coefficients[0] + middle, residuals - middle
-    return RobustSolution(coefficients, float(np.median(np.abs(residuals))) / NORMAL_MAD)
+    return RobustSolution(coefficients, median(np.abs(residuals)) / NORMAL_MAD)
 
 
 def ransac(problem: Problem, seed: int | None) -> RobustSolution:
     """Least squares on the rows that agree with the best exact fit, the one of least median residual."""
     design, response = problem.design, problem.response
     candidates, judges = _exact_fits(problem, RANSAC_SUBSETS, seed)
-    gaps = np.abs(response[judges] - candidates @ design.take(judges).dense().T)
+    gaps = candidates.T @ design.take(judges).dense().T
+    gaps -= response[judges]
     middle = min((len(judges) + design.width) // 2, len(judges) - 1)
-    coefficients = candidates[np.argmin(np.partition(gaps, middle, axis=1)[:, middle])]
+    np.abs(gaps, out=gaps).partition(middle)
+    coefficients = candidates[:, np.argmin(gaps[:, middle])]
     gaps = np.abs(response - design.times(coefficients))
     # Rousseeuw and Leroy's allowance for the rows that an exact fit has used up.
-    scale = (1 + 5 / (design.rows - design.width)) * float(np.median(gaps)) / NORMAL_MAD
-    floor, agreeing = 1e-12 * float(np.median(np.abs(response))), np.zeros(design.rows, dtype=bool)
+    scale = (1 + 5 / (design.rows - design.width)) * median(gaps) / NORMAL_MAD
+    floor, agreeing = 1e-12 * typical_size(response), np.zeros(design.rows, dtype=bool)
     # The variance that is left of a normal once its tails are cut off.
     kept_variance = special.chdtr(3, INLIER_SDS**2) / special.chdtr(1, INLIER_SDS**2)
     for _ in range(50):
@@ -98,7 +134,7 @@ def ransac(problem: Problem, seed: int | None) -> RobustSolution:
 
 
 def _exact_fits(problem: Problem, count: int, seed: int | None) -> tuple[Array, Array]:
-    """Fits through as many rows as there are columns: all of them, or `count` at random. Also a sample of the rows."""
+    """A column for each fit through as few rows as can be: all fits, or `count` at random. Also a sample of rows."""
     design, rng = problem.design, np.random.default_rng(seed)
     rows, width = design.rows, design.width
     if width > MOST_COEFFICIENTS:
@@ -114,7 +150,7 @@ def _exact_fits(problem: Problem, count: int, seed: int | None) -> tuple[Array, 
     else:
         subsets = order[rng.integers(rows, size=(count, width))]
     fits = _solve_subsets(design, problem.response, subsets)
-    if len(fits) < min(30, len(subsets) / 10):
+    if fits.shape[1] < min(30, len(subsets) / 10):
         raise FitError(
             f"Too few sets of {width} rows determine all {width} coefficients, as happens with factors of many or "
             'rare levels. Use method="huber" or "bisquare".'
@@ -123,12 +159,19 @@ def _exact_fits(problem: Problem, count: int, seed: int | None) -> tuple[Array, 
 
 
 def _solve_subsets(design: Design, response: Array, subsets: Array) -> Array:
-    """Singular subsets are left out."""
-    shift = design.centres() * design.intercept
-    matrices = design.shifted(shift).take(subsets.ravel()).dense().reshape(*subsets.shape, design.width)
-    sizes = np.maximum(np.abs(matrices).max(axis=1), 1e-300)
-    matrices /= sizes[:, None]
-    regular = np.abs(np.linalg.det(matrices)) > 1e-12
-    fits = np.linalg.solve(matrices[regular], response[subsets[regular], None])[..., 0] / sizes[regular]
-    fits[:, 0] -= fits @ shift
-    return np.asarray(fits)
+    """By Gram-Schmidt on all subsets at once, since LAPACK would pay a call for each. Singular ones are left out."""
+    shift, width = design.centres() * design.intercept, design.width
+    chosen = Problem(design, response).augmented(np.append(shift, 0)).take(subsets.T.ravel())
+    columns = chosen.dense().T.reshape(width + 1, width, len(subsets))
+    sizes, multiples, regular = np.einsum("jrs,jrs->js", columns, columns), [], np.ones(len(subsets), dtype=bool)
+    for j in range(width):
+        products = np.einsum("jrs,rs->js", columns[j:], columns[j])
+        regular &= products[0] > 1e-20 * sizes[j]
+        multiples.append(products[1:] / np.where(regular, products[0], np.inf))
+        for later, multiple in zip(columns[j + 1 :], multiples[j], strict=True):
+            later -= multiple * columns[j]
+    fits = np.empty((width, len(subsets)))
+    for j in reversed(range(width)):
+        fits[j] = multiples[j][-1] - np.einsum("js,js->s", multiples[j][:-1], fits[j + 1 :])
+    fits[0] -= shift @ fits
+    return np.compress(regular, fits, axis=1)

@@ -31,6 +31,35 @@ def test_a_quantile_fit_reaches_the_least_loss(seed, rows, tau, tied):
     assert_allclose(loss, least_check_loss(np.column_stack([np.ones(rows), d.x, d.rare]), d.y, weights, tau), rtol=1e-8)
 
 
+def test_a_quantile_fit_with_many_levels_reaches_the_least_loss():
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"x": rng.normal(2000, 1, 900), "g": pd.Categorical(np.arange(900) % 180)})
+    d["y"] = d.x + rng.normal(size=180)[d.g.cat.codes] + rng.standard_t(2, 900) + 1e7 * (d.g == 7)
+    columns = np.column_stack([d.x - 2000, pd.get_dummies(d.g)])
+    loss = sr.rq("y ~ x + g", d, tau=0.3).glance()["check_loss"]
+    assert_allclose(loss, least_check_loss(columns, d.y - 2000 - 1e7 * (d.g == 7), np.ones(900), 0.3), rtol=1e-8)
+
+
+@pytest.mark.parametrize("model", [sr.rq, sr.rlm])
+@pytest.mark.parametrize("rows", [101, 5001])
+@pytest.mark.parametrize("fill", [999_999_999, 1e20, -9.97e36])
+def test_how_far_out_an_outlier_lies_changes_nothing(model, rows, fill):
+    rng = np.random.default_rng(0)
+    x, noise, wild = *rng.normal(size=(2, rows)), np.arange(rows) % 25 == 0
+    near, far = (model("y ~ x", {"x": x, "y": np.where(wild, y, x + noise)}) for y in (100 * np.sign(fill), fill))
+    assert_allclose(far.tidy()[["estimate", "std_error"]], near.tidy()[["estimate", "std_error"]], rtol=1e-6)
+    assert_allclose(far.fitted, near.fitted, atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:At tau = 0.9 several")
+def test_quantile_limits_cover_with_few_rows_a_level():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(25):
+        d = pd.DataFrame(rng.normal(size=(600, 5)), columns=list("yabce")).assign(g=rng.integers(30, size=600))
+        covered += list(sr.rq("y ~ a + b + c + e + factor(g)", d, tau=0.9).tidy().p_value[1:5] > 0.05)
+    assert np.mean(covered) >= 0.87
+
+
 def test_several_quantiles_are_the_single_fits(tmp_path):
     d = r_data("engel")
     several, single = sr.rq("foodexp ~ income", d, tau=[0.25, 0.75]), sr.rq("foodexp ~ income", d, tau=0.75)

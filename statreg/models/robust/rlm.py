@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array, minus, product, sum_of_squares
+from statreg.core.arrays import Array, minus, plus, product, sum_of_squares
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import checked_seed, one_of, public, real_number
@@ -20,7 +20,7 @@ from statreg.models.scored import ScoredFit
 from statreg.models.spec import ModelSpec
 from statreg.solvers.crossprod import gram
 from statreg.solvers.least_squares import Problem, least_squares
-from statreg.solvers.robust import INLIER_SDS, m_estimate, norm_named, ransac, theil_sen
+from statreg.solvers.robust import INLIER_SDS, Bisquare, Huber, Norm, m_estimate, ransac, theil_sen
 
 _NAMES = {"huber": "Huber", "bisquare": "bisquare", "theil_sen": "Theil-Sen", "ransac": "RANSAC"}
 _BY_SUBSETS = {"theil_sen": theil_sen, "ransac": ransac}
@@ -68,28 +68,35 @@ class RobustSpec(ModelSpec):
         if self.tuning is not None:
             real_number("tuning", self.tuning, above=0)
 
+    @property
+    def norm(self) -> Norm:
+        kind = Huber if self.method == "huber" else Bisquare
+        return kind() if self.tuning is None else kind(self.tuning)
+
     def estimate(self, data: pd.DataFrame, like: Fit | None) -> "RobustFit":
         prepared = self.prepare(data, like)
         design, weights, response = prepared.design, prepared.frame.weights, prepared.numeric_response()
         target = minus(response, prepared.offset)
         plain = least_squares(design, target, weights)
-        problem, df = Problem(design.select(plain.kept), target, weights), design.rows - plain.rank
+        problem, df = Problem(design, target, weights), design.rows - plain.rank
         if not df or not plain.rank:
             raise FitError("A robust fit needs at least one coefficient, and more rows than coefficients.")
         if self.method in _BY_SUBSETS:
-            robust = _BY_SUBSETS[self.method](problem, self.seed)
+            robust = _BY_SUBSETS[self.method](replace(problem, design=design.select(plain.kept)), self.seed)
         else:
-            robust = m_estimate(problem, plain.coefficients[plain.kept], norm_named(self.method, self.tuning))
-        residuals, variance = target - problem.design.times(robust.coefficients), np.nan
+            robust = m_estimate(problem, plain, self.norm)
+        coefficients, variance = plain.coefficients.copy(), np.nan
+        coefficients[plain.kept] = robust.coefficients
+        solution = replace(plain, coefficients=coefficients)
+        fitted = plus(solution.predict(design), prepared.offset)
+        residuals = response - fitted
         if not robust.converged:
             warn('The robust fit did not converge, so its numbers are not final. Try method="huber".', FitWarning)
         if not robust.scale:
             warn("Over half the rows are fitted exactly, so the scale is zero and errors mean nothing.", FitWarning)
         elif self.method not in _BY_SUBSETS:
             scaled = np.asarray(product(residuals, None if weights is None else np.sqrt(weights))) / robust.scale
-            variance = robust.scale**2 * _huber_variance(scaled, norm_named(self.method, self.tuning), plain.rank)
-        coefficients = plain.coefficients.copy()
-        coefficients[plain.kept] = robust.coefficients
+            variance = robust.scale**2 * _huber_variance(scaled, self.norm, plain.rank)
         label = "not computed" if self.method in _BY_SUBSETS else "Huber's asymptotic"
         covariance = Covariance(variance * plain.bread, plain.conditioner, label)
         return RobustFit(
@@ -97,18 +104,16 @@ class RobustSpec(ModelSpec):
             encoder=prepared.encoder,
             counts=prepared.frame.counts,
             statistics={"sigma": robust.scale, "df_resid": float(df)},
-            training=prepared.training(response, response - residuals),
-            estimates=named_estimates(
-                prepared.encoder, replace(plain, coefficients=coefficients), covariance, float(df)
-            ),
+            training=prepared.training(response, fitted),
+            estimates=named_estimates(prepared.encoder, solution, covariance, float(df)),
         )
 
 
-def _huber_variance(scaled: Array, norm: Any, rank: int) -> float:
+def _huber_variance(scaled: Array, norm: Norm, rank: int) -> float:
     """The multiple of the scale's square times the inverse of X'X, with Huber's (1981) small-sample factor."""
-    slopes = np.asarray(norm.psi_deriv(scaled), dtype=float)
+    slopes = norm.psi_slopes(scaled)
     factor = 1 + rank * slopes.var(ddof=1) / (len(scaled) * slopes.mean() ** 2)
-    return float(sum_of_squares(norm.psi(scaled)) / (len(scaled) - rank) * (factor / slopes.mean()) ** 2)
+    return float(sum_of_squares(scaled * norm.weights(scaled)) / (len(scaled) - rank) * (factor / slopes.mean()) ** 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -132,7 +137,7 @@ class RobustFit(ScoredFit):
             return table.assign(std_resid=scaled)
         if self.spec.method == "ransac":
             return table.assign(std_resid=scaled, weight=(np.abs(scaled) <= INLIER_SDS).astype(float))
-        return table.assign(std_resid=scaled, weight=norm_named(self.spec.method, self.spec.tuning).weights(scaled))
+        return table.assign(std_resid=scaled, weight=self.spec.norm.weights(scaled))
 
     def with_covariance(self, choice: CovarianceChoice) -> Self:
         if self.spec.method in _BY_SUBSETS and choice.kind != "bootstrap":
@@ -143,8 +148,8 @@ class RobustFit(ScoredFit):
 
     def score_problem(self) -> WorkingProblem:
         rows, conditioner = self.rows("A robust covariance"), self.estimates.covariance.conditioner
-        norm, scaled = norm_named(self.spec.method, self.spec.tuning), self._scaled_residuals()
-        slopes = product(np.asarray(norm.psi_deriv(scaled), dtype=float), rows.weights)
+        norm, scaled = self.spec.norm, self._scaled_residuals()
+        slopes = product(norm.psi_slopes(scaled), rows.weights)
         bread = np.linalg.inv(gram(conditioner.apply(rows.design), slopes))
         clipped = (rows.response - rows.fitted) * norm.weights(scaled)
         return WorkingProblem(rows.design, rows.weights, clipped, conditioner, bread, len(bread), 1.0)
@@ -152,8 +157,11 @@ class RobustFit(ScoredFit):
     @public
     def to_statsmodels(self) -> Any:
         """statsmodels' own `RLM` results for the same rows and columns. Weights are multiplied into them."""
+        from statsmodels.robust import norms
+
         from statreg.models.exports.to_statsmodels import robust_results
 
         if self.spec.method in _BY_SUBSETS:
             raise UnsupportedError(f"statsmodels has no such model ({self.title}).")
-        return robust_results(self, norm_named(self.spec.method, self.spec.tuning))
+        kind = norms.HuberT if self.spec.method == "huber" else norms.TukeyBiweight
+        return robust_results(self, kind(self.spec.norm.tuning))

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from statreg.core.arrays import Array, minus, product
+from statreg.core.arrays import Array, median, minus, plus, product
 from statreg.core.criteria import information_criteria
-from statreg.core.design import Design
-from statreg.core.errors import FitError, FitWarning, OptionError, warn
+from statreg.core.errors import FitWarning, OptionError, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import proportion, public
 from statreg.core.protocols import Fit
@@ -24,8 +23,14 @@ from statreg.models.robust.quantile_set import QuantileSet
 from statreg.models.scored import ScoredFit
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.crossprod import gram
-from statreg.solvers.least_squares import Problem, least_squares
-from statreg.solvers.quantile import QuantileSolver, check_loss
+from statreg.solvers.least_squares import Problem
+from statreg.solvers.newton import definite_inverse
+from statreg.solvers.quantile import QuantileSolution, QuantileSolver, check_loss
+from statreg.solvers.robust import typical_size
+
+# With more coefficients, and fewer rows for each between the neighbouring quantiles, those quantiles barely part for
+# some rows. Hendricks and Koenker's densities are then vast, and their 95% limits cover as little as 60%.
+FEW_COEFFICIENTS, ROWS_A_COEFFICIENT = 10, 8
 
 
 @public
@@ -42,8 +47,9 @@ def rq(
 ) -> Any:
     """Fit the `tau` quantile of the response, as `quantreg::rq` does.
 
-    Standard errors are Hendricks and Koenker's, which allow for unequal spread. With several `tau`, the result holds
-    a fit for each, as `fit[0.25]`, and plots the coefficients across them. The other options are those of `lm`.
+    Standard errors are Hendricks and Koenker's, which allow for unequal spread, or Powell's where the rows are too
+    few for those. With several `tau`, the result holds a fit for each, as `fit[0.25]`, and plots the coefficients
+    across them. The other options are those of `lm`.
     """
     spec = QuantileSpec(formula=formula, tau=tau)
     return fit_model(spec, data, weights=weights, subset=subset, vcov=vcov, cluster=cluster, context=context)
@@ -64,23 +70,20 @@ class QuantileSpec(ModelSpec):
         response = prepared.numeric_response()
         target = minus(response, prepared.offset)
         problem = Problem(prepared.design, target, prepared.frame.weights)
-        plain = least_squares(problem.design, target, problem.weights)
-        if not 0 < plain.rank < problem.count:
-            raise FitError("A quantile fit needs at least one coefficient, and more rows than coefficients.")
-        solver = QuantileSolver(problem, plain)
+        solver = QuantileSolver(problem)
         fits = tuple(self._at(tau, prepared, problem, solver) for tau in np.ravel(self.tau).tolist())
         return fits[0] if len(fits) == 1 else QuantileSet.of(self, fits)
 
     def _at(self, tau: float, prepared: Prepared, problem: Problem, solver: QuantileSolver) -> "QuantileFit":
         conditioner, weights, rows = solver.plain.conditioner, problem.weights, problem.count
-        columns, solution, width = conditioner.apply(problem.design), solver.solve(tau), _bandwidth(tau, rows)
+        columns, solution = solver.columns, solver.solve(tau)
         if not solution.unique:
             warn(f"At tau = {tau:g} several solutions fit equally well. One from amid them is shown.", FitWarning)
-        upper, lower = (solver.solve(tau + shift, solution).coefficients for shift in (width, -width))
-        sparsity, residuals = (upper - lower) / (2 * width), problem.response - columns.times(solution.coefficients)
-        bread = _bread(columns, sparsity, residuals, weights, tau)
-        inner = tau * (1 - tau) * bread @ gram(columns, product(weights, weights)) @ bread
-        covariance = Covariance(inner, conditioner, "Hendricks-Koenker")
+        fitted = columns.times(solution.coefficients)
+        residuals = problem.response - fitted
+        bread, label = _bread(solver, solution, residuals, weights, tau)
+        inner = tau * (1 - tau) * bread @ gram(columns.design, product(weights, weights)) @ bread
+        covariance = Covariance(inner, conditioner, label)
         named = replace(solver.plain, coefficients=conditioner.restore(solution.coefficients))
         loss, response = check_loss(residuals, weights, tau), prepared.numeric_response()
         # An asymmetric Laplace likelihood serves to rank models, but gives no valid likelihood-ratio test.
@@ -95,7 +98,7 @@ class QuantileSpec(ModelSpec):
                 **information_criteria(log_lik, named.rank, rows),
                 "df_resid": float(rows - named.rank),
             },
-            training=prepared.training(response, response - residuals),
+            training=prepared.training(response, plus(fitted, prepared.offset)),
             estimates=named_estimates(prepared.encoder, named, covariance, float(rows - named.rank)),
             bread=bread,
         )
@@ -111,20 +114,36 @@ def _bandwidth(tau: float, rows: int) -> float:
     return float(width)
 
 
-def _bread(columns: Design, sparsity: Array, residuals: Array, weights: Array | None, tau: float) -> Array:
-    """Each row's density at its quantile is one over how fast that quantile rises. Where it falls, the row is void."""
-    rises = columns.times(sparsity)
-    rising = rises > 1e-7 * np.abs(residuals).mean()
-    information = gram(columns, product(np.where(rising, 1 / rises, 0), weights))
-    scale = np.sqrt(information.diagonal())
-    if not scale.all() or np.linalg.eigvalsh(information / scale / scale[:, None])[0] < 1e-12:
-        warn(
-            f"At tau = {tau:g} the quantiles on either side coincide for some rows, as with many ties or few rows, so "
-            'there are no standard errors. Use vcov="bootstrap".',
-            FitWarning,
-        )
-        return np.full_like(information, np.nan)
-    return np.asarray(np.linalg.inv(information / scale / scale[:, None]) / scale / scale[:, None])
+def _bread(
+    solver: QuantileSolver, solution: QuantileSolution, residuals: Array, weights: Array | None, tau: float
+) -> tuple[Array, str]:
+    """The inverse of the cross-products weighted by each row's density at its quantile, and the method's name."""
+    rows, rank, columns = len(residuals), solver.plain.rank, solver.columns
+    width, tiny, prior = _bandwidth(tau, rows), 1e-7 * solver.scale, 1.0 if weights is None else weights
+    # A kernel would smooth over ties, and so find a density where there is none.
+    tied = np.count_nonzero(np.abs(residuals) <= tiny) > 2 * rank
+    if tied or rank <= FEW_COEFFICIENTS or 2 * width * rows >= ROWS_A_COEFFICIENT * rank:
+        upper, lower = (solver.solve(tau + shift, solution).coefficients for shift in (width, -width))
+        # The density is one over how fast the quantile rises. Where it falls, the row is void.
+        rises = columns.times(upper - lower) / (2 * width)
+        if (bread := definite_inverse(columns.gram(np.where(rises > tiny, prior / rises, 0)))) is not None:
+            return bread, "Hendricks-Koenker"
+    if not tied:
+        scaled = residuals * prior
+        spread = min(scaled.std(ddof=1), np.ptp(np.quantile(scaled, [0.25, 0.75])) / 1.34)
+        reach = (special.ndtri(tau + width) - special.ndtri(tau - width)) * spread
+        densities = np.exp(-((scaled / reach) ** 2) / 2) / (reach * math.sqrt(2 * math.pi))
+        if (
+            reach > tiny * np.mean(prior)
+            and (bread := definite_inverse(columns.gram(densities * prior**2))) is not None
+        ):
+            return bread, "Powell's kernel"
+    warn(
+        f"At tau = {tau:g} the fit passes through too many rows, as with a tied response, so there are no standard "
+        'errors. Use vcov="bootstrap".',
+        FitWarning,
+    )
+    return np.full((rank, rank), np.nan), "not computed"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -144,7 +163,8 @@ class QuantileFit(ScoredFit):
     def score_problem(self) -> WorkingProblem:
         rows = self.rows("A robust covariance")
         residuals = rows.response - rows.fitted
-        signs = self.statistics["tau"] - (residuals < -1e-9 * np.abs(residuals).mean())
+        rounding = 1e-9 * min(np.abs(residuals).mean(), typical_size(rows.response - median(rows.response)))
+        signs = self.statistics["tau"] - (residuals < -rounding)
         conditioner = self.estimates.covariance.conditioner
         return WorkingProblem(rows.design, rows.weights, signs, conditioner, self.bread, len(self.bread), 1.0)
 
