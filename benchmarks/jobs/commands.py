@@ -54,7 +54,6 @@ def rscript(code, *packages):
     def run(folder):
         return printed([rscript_with((*packages, "data.table")), "-e", "; ".join([*lines, code])], folder)
 
-    run.packages = (*packages, "data.table")
     return run
 
 

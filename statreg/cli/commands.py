@@ -4,15 +4,14 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import click
 
 import statreg as sr
 from statreg.cli import inputs, outputs
-from statreg.cli.flags import Command, flags_for, given
-from statreg.core.errors import StatregError, StatregWarning
+from statreg.cli.flags import Command, flags_for, given, listed
+from statreg.core.errors import OptionError, StatregError, StatregWarning
 
 MODELS = {
     "lm": "Linear model, with absorbed effects after |.",
@@ -79,6 +78,7 @@ def _in_flags(message: str) -> str:
     message = re.sub(
         r"(Call|Fit it on that frame's) \.compute\(\).*", "Add --in-memory if the rows fit there.", message
     )
+    message = re.sub(r"^(summary|tidy)\(\) has no argument '(\w+)'.*", r"--\2 does not apply to this model.", message)
     names = "sep|decimal|encoding|header|dates|na|text|sheet|subset|weights|cluster|family|link"
     return re.sub(rf"(?<![\w(])(?<!, )({names})=(\"|\d)?", lambda m: f"--{m[1]}{' ' + m[2] if m[2] else ''}", message)
 
@@ -98,7 +98,7 @@ def _model_command(name: str) -> click.Command:
     flags = flags_for(model)
 
     def run(formula: str, file: str, **values: Any) -> None:
-        options = given(values, flags)
+        options, tool = given(values, flags), outputs.chosen_tool(values)
         lags = options.pop("lags", None)
         if lags is not None and "vcov" not in options:
             raise click.UsageError("--lags needs --vcov HAC or --vcov DK.")
@@ -107,7 +107,7 @@ def _model_command(name: str) -> click.Command:
             fit = model(formula, data, **options)
             if lags is not None:
                 fit = fit.with_vcov(options["vcov"], cluster=options.get("cluster"), lags=lags)
-            outputs.deliver(fit, values)
+            outputs.deliver(fit, tool, values)
 
     arguments = [click.Argument(["formula"]), click.Argument(["file"])]
     parameters = [*arguments, *flags, *outputs.FIT_FLAGS, *outputs.FORMAT_FLAGS, *inputs.READ_FLAGS]
@@ -115,30 +115,25 @@ def _model_command(name: str) -> click.Command:
     return Command(name, callback=run, params=parameters, help=MODELS[name])
 
 
-@statreg.command(params=[click.Argument(["model"]), click.Argument(["file"]), *inputs.READ_FLAGS, *inputs.DASK_FLAGS])
+@statreg.command(params=[click.Argument(["saved"]), click.Argument(["file"]), *inputs.READ_FLAGS, *inputs.DASK_FLAGS])
 @click.option("--interval", type=click.Choice(["confidence", "prediction"]), help="Add standard errors and limits.")
 @click.option("--level", type=float, help="The limits' level.  [default: 0.95]")
 @click.option("--scale", help='"link", or "original" to undo a log on the left side.')
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column, such as an identifier, to the output.")
 @click.option("-o", "--output", metavar="FILE", help="Write here, and not to the terminal.")
-def predict(model: str, file: str, keep: tuple[str, ...], output: str | None, **values: Any) -> None:
+def predict(saved: str, file: str, **values: Any) -> None:
     """Predict from a saved model: CSV with a line for each row of FILE."""
-    fit = sr.load(model)
-    options = {name: values[name] for name in ("interval", "level", "scale") if values[name] is not None}
-    reading = given(values, inputs.READ_FLAGS)
-    with inputs.dask_frame(file, values, reading) as frame:
-        if frame is None or values["in_memory"]:
-            data = inputs.prediction_data(file, fit, keep, reading) if frame is None else frame.compute()
-            tables: Iterable[Any] = [outputs.beside(data[list(keep)], fit.predict(data, **options))]
-        else:
-            tables = inputs.lazy_predictions(file, frame, fit, keep, options)
-        outputs.write_predictions(tables, output)
+    from statreg.cli.predictions import write_predictions
+
+    if values["level"] is not None and values["interval"] is None:
+        raise OptionError("--level goes with --interval.")
+    write_predictions(sr.load(saved), file, values)
 
 
-@statreg.command(params=[click.Argument(["model"]), *outputs.FIT_FLAGS, *outputs.FORMAT_FLAGS])
-def show(model: str, **values: Any) -> None:
+@statreg.command(params=[click.Argument(["saved"]), *outputs.FIT_FLAGS, *outputs.FORMAT_FLAGS])
+def show(saved: str, **values: Any) -> None:
     """Show a saved model's summary, effects or report."""
-    outputs.deliver(sr.load(model), values)
+    outputs.deliver(sr.load(saved), outputs.chosen_tool(values), values)
 
 
 @statreg.command(params=[click.Argument(["models"], nargs=-1, required=True), *outputs.FORMAT_FLAGS])
@@ -154,10 +149,10 @@ def table(models: tuple[str, ...], **values: Any) -> None:
 
 
 @statreg.command(params=[click.Argument(["file"]), *outputs.FORMAT_FLAGS, *inputs.READ_FLAGS])
-@click.option("--by", metavar="COLUMN", help="Give each level of this column its own figures.")
+@click.option("--by", type=listed, metavar="COLUMN", help="Give each level of these columns its own figures.")
 @click.option("--column", "columns", multiple=True, metavar="COLUMN", help="Describe only these columns.")
-def describe(file: str, by: str | None, columns: tuple[str, ...], **values: Any) -> None:
+def describe(file: str, by: str | list[str] | None, columns: tuple[str, ...], **values: Any) -> None:
     """Describe a file's columns, as a paper's Table 1 does."""
-    names = [*columns, *filter(None, [by])]
-    data = inputs.read_columns(file, names, given(values, inputs.READ_FLAGS), only=bool(columns))
+    names = [*columns, *([by] if isinstance(by, str) else by or ())]
+    data = inputs.read_columns(file, names, given(values, inputs.READ_FLAGS), only=bool(columns), needed=names)
     outputs.write(sr.describe(data, by=by), values)

@@ -1,11 +1,15 @@
 """A model's flags, from its function's signature, so that the command and Python cannot drift apart."""
 
 import inspect
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
+
+from statreg.core.errors import OptionError
+from statreg.core.files import as_path
 
 _HELP = {
     "weights": 'An expression over the columns, such as "1 / sd^2".',
@@ -18,7 +22,18 @@ _HELP = {
 
 
 class Command(click.Command):
-    """Refuses a repeated option, of which click would silently keep the last."""
+    """Refuses a repeated option, of which click would silently keep the last, and a file that would be lost."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        values = ctx.params
+        read = [values.get("file"), values.get("saved"), *values.get("models", ())]
+        taken = {os.path.realpath(as_path(path)) for path in read if path}
+        for flag in ("save", "report", "output"):
+            if path := values.get(flag):
+                if (place := os.path.realpath(as_path(path))) in taken and not place.startswith("/dev/"):
+                    raise OptionError(f"--{flag} would write over '{path}', which this command also uses.")
+                taken.add(place)
+        return super().invoke(ctx)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, order = self.make_parser(ctx).parse_args(list(args))

@@ -20,7 +20,6 @@ READ_FLAGS: list[click.Parameter] = [
     click.Option(["--text"], multiple=True, metavar="COLUMN", help="A column to keep as written. May be repeated."),
     click.Option(["--sheet"], help="A spreadsheet's sheet, by name or position."),
 ]
-_PARTITIONS_AT_ONCE = 8
 DASK_FLAGS: list[click.Parameter] = [
     click.Option(["--scheduler"], metavar="ADDRESS", help="Run a Parquet folder or glob on this Dask cluster."),
     click.Option(["--in-memory"], is_flag=True, help="Read a Parquet folder or glob whole, and not with Dask."),
@@ -77,42 +76,17 @@ def model_data(file: str, formula: str, naming: Sequence[Any], values: Mapping[s
     names, reading = names_read(formula, *naming), given(values, READ_FLAGS)
     with dask_frame(file, values, reading) as frame:
         if frame is None:
-            yield _read(file, names, reading, only=only)
+            yield read_columns(file, names, reading, only=only)
         elif values.get("in_memory", True):
             yield frame[[name for name in frame.columns if name in names or not only]].compute()
         else:
             yield frame
 
 
-def prediction_data(file: str, fit: Any, keep: Sequence[str], reading: Mapping[str, Any]) -> Any:
-    """A column that was text when fitting stays text, whatever this file's few rows look like."""
-    kinds = fit.encoder.memory.columns
-    text = [*reading.get("text", ()), *(name for name, kind in kinds.items() if kind == "text")]
-    text += [name for name in keep if name not in kinds]
-    data = _read(file, [*kinds, *keep], {**reading, "text": text, "empty_rows": True}, only=True)
-    return _having(data, keep, file)
-
-
-def lazy_predictions(file: str, frame: Any, fit: Any, keep: Sequence[str], options: Mapping[str, Any]) -> Iterator[Any]:
-    """The kept columns beside the predictions, a partition at a time and in order."""
-    import dask
-    import pandas as pd
-
-    from statreg.models.lazy import map_new_rows
-
-    names = {*fit.encoder.memory.columns, *keep}
-    frame = _having(frame, keep, file)[[name for name in frame.columns if name in names] or list(frame.columns[:1])]
-    table = map_new_rows(frame, lambda part: pd.concat([part[list(keep)], fit.predict(part, **options)], axis=1))
-    parts = table.to_delayed()
-    for start in range(0, len(parts), _PARTITIONS_AT_ONCE):
-        yield from dask.compute(*parts[start : start + _PARTITIONS_AT_ONCE])
-
-
-def read_columns(file: str, names: Sequence[str], reading: Mapping[str, Any], *, only: bool) -> Any:
-    return _having(_read(file, names, reading, only=only), names, file)
-
-
-def _read(file: str, names: Collection[str], reading: Mapping[str, Any], *, only: bool) -> Any:
+def read_columns(
+    file: str, names: Collection[str], reading: Mapping[str, Any], *, only: bool = True, needed: Sequence[str] = ()
+) -> Any:
+    """The file's columns of these `names`, in their spelling, and the others unless `only`."""
     from statreg.formula.scope import CONSTANTS
     from statreg.io.frames import as_frame
     from statreg.io.read import read
@@ -122,10 +96,10 @@ def _read(file: str, names: Collection[str], reading: Mapping[str, Any], *, only
         options["sep"] = options["sep"].replace("\\t", "\t")
     if options.get("header") == 0:
         options["header"] = False
-    return as_frame(read(file, columns=[*names, *CONSTANTS] if only else None, **options), names)
+    return having(as_frame(read(file, columns=[*names, *CONSTANTS] if only else None, **options), names), needed, file)
 
 
-def _having(data: Any, names: Sequence[str], file: str) -> Any:
+def having(data: Any, names: Sequence[str], file: str) -> Any:
     from statreg.io.frames import known_columns
 
     for name in names:

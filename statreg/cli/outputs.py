@@ -3,8 +3,8 @@
 import dataclasses
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,21 +39,30 @@ def columns_named(values: Mapping[str, Any]) -> list[Any]:
     return [values[name] for name in ("emmeans", "slopes", "by", "cv")]
 
 
-def deliver(fit: Any, values: Mapping[str, Any]) -> None:
-    """Write the files asked for, then show the summary or the one tool's result that takes its place."""
+def chosen_tool(values: Mapping[str, Any]) -> str | None:
+    """The tool whose result takes the summary's place. Refuses any flag that would then have no effect."""
     tools = [name for name in ("anova", "check", "cv", "emmeans", "slopes") if _is_set(values[name])]
     if len(tools) > 1:
         raise OptionError(f"Ask for one of --{tools[0]} and --{tools[1]} at a time. --report gives them together.")
     for flag, needs in (("pairs", ["emmeans"]), ("by", ["emmeans", "slopes"]), ("save_rows", ["save"])):
         if values[flag] and not any(values[name] for name in needs):
             raise OptionError(f"--{flag.replace('_', '-')} goes with --{' or --'.join(needs)}.")
+    if tools and values["exponentiate"]:
+        raise OptionError(f"--exponentiate applies to the coefficients, and --{tools[0]} shows none.")
+    if tools and _is_set(values["level"]) and not any(values[name] for name in ("emmeans", "slopes", "report")):
+        raise OptionError(f"--level applies to confidence limits, and --{tools[0]} shows none.")
+    return next(iter(tools), None)
+
+
+def deliver(fit: Any, tool: str | None, values: Mapping[str, Any]) -> None:
+    """Write the files asked for, then show the tool's result or else the summary."""
     if values["save"]:
         fit.save(values["save"], rows=values["save_rows"])
     if values["report"]:
-        sr.report(fit, values["report"])
-    options = {name: values[name] for name in ("level", "exponentiate") if _is_set(values[name])}
-    if tools:
-        write(_run_tool(tools[0], fit, values), values)
+        sr.report(fit, values["report"], **_set_among(values, "level"))
+    options = _set_among(values, "level", "exponentiate")
+    if tool is not None:
+        write(_run_tool(tool, fit, values), values)
     elif _format(values) == "json":
         _emit(_as_json(_described(fit, options)), values["output"])
     elif _format(values) == "csv" and hasattr(fit, "tidy"):
@@ -69,6 +78,10 @@ def _is_set(value: Any) -> bool:
     return value is not None and value is not False
 
 
+def _set_among(values: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: values[name] for name in names if _is_set(values[name])}
+
+
 def _run_tool(tool: str, fit: Any, values: Mapping[str, Any]) -> Any:
     if tool == "anova":
         return sr.anova(fit, type=values["anova"])
@@ -76,14 +89,17 @@ def _run_tool(tool: str, fit: Any, values: Mapping[str, Any]) -> Any:
         return sr.check(fit)
     if tool == "cv":
         return sr.cv(fit, folds=values["cv"])
-    options = {name: values[name] for name in ("by", "level") if _is_set(values[name])}
-    effects = getattr(sr, tool)(fit, values[tool], **options)
+    effects = getattr(sr, tool)(fit, values[tool], **_set_among(values, "by", "level"))
     return effects.pairs() if values["pairs"] else effects
 
 
 def model_table(paths: Sequence[str], values: Mapping[str, Any]) -> Any:
-    stems = [Path(path).stem for path in paths]
-    fits = dict(zip(stems if len(set(stems)) == len(stems) else paths, map(sr.load, paths), strict=True))
+    fits: Any = list(map(sr.load, paths))
+    # The headings are the files' names, or their paths where those tell them apart, or else numbers.
+    for names in ([Path(path).stem for path in paths], paths):
+        if len(set(names)) == len(names):
+            fits = dict(zip(names, fits, strict=True))
+            break
     options = {name: values[name] for name in ("stars", "exponentiate", "keep", "drop") if values[name]}
     return sr.table(fits, rename=dict(values["rename"]), show="limits" if values["limits"] else "auto", **options)
 
@@ -106,26 +122,6 @@ def write(result: Any, values: Mapping[str, Any]) -> None:
         getattr(result, f"to_{name}")(path)
 
 
-def beside(kept: Any, predictions: Any) -> Any:
-    import pandas as pd
-
-    return pd.concat([part.reset_index(drop=True) for part in (kept, predictions)], axis=1)
-
-
-def write_predictions(tables: Iterable[Any], path: str | None) -> None:
-    """One CSV from tables with the same columns, of which only one is held as text at a time."""
-    from statreg.core.files import atomic_write
-    from statreg.tables.csv import frame_csv
-
-    with nullcontext() if path is None else atomic_write(path) as stream:
-        for i, table in enumerate(tables):
-            text = frame_csv(table).removeprefix(frame_csv(table[:0]) if i else "").replace("\r\n", "\n")
-            if stream is None:
-                click.echo(text, nl=False)
-            else:
-                stream.write(text.encode(errors="replace"))
-
-
 def _format(values: Mapping[str, Any]) -> str | None:
     """None leaves the choice to the output file's ending."""
     if values["format"] or values["output"] is None:
@@ -134,6 +130,8 @@ def _format(values: Mapping[str, Any]) -> str | None:
 
 
 def _described(fit: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    if options and not hasattr(fit, "tidy"):
+        raise OptionError(f"--{next(iter(options))} applies to coefficients, and this model has none.")
     tables: dict[str, Any] = {}
     # A learner's table of importances needs its rows, which a saved one lacks.
     with suppress(UnsupportedError):

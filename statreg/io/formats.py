@@ -62,7 +62,7 @@ def read_json(path: Path, options: ReadOptions) -> pd.DataFrame:
     conventions = Conventions(options)
     columns = {
         name.strip(): convert(name, column.cast(TEXT).fill_null(""), conventions)
-        if column.type in (pa.string(), TEXT)
+        if column.type in (pa.string(), TEXT) or (options.na and column.type in (pa.int64(), pa.float64()))
         else column
         for name, column in zip(table.column_names, table.columns, strict=True)
         if options.wants(name)

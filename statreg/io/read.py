@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import pandas as pd
@@ -23,6 +23,12 @@ _READERS = {
     **dict.fromkeys([".sav", ".zsav"], formats.read_spss),
     ".dta": formats.read_stata,
     ".rds": formats.read_rds,
+}
+# The other formats leave nothing open.
+_OPTIONS = {
+    read_delimited: ("sep", "decimal", "encoding", "header", "dates", "na"),
+    formats.read_excel: ("decimal", "header", "dates", "na", "sheet"),
+    formats.read_json: ("decimal", "encoding", "dates", "na"),
 }
 
 
@@ -85,12 +91,20 @@ def read(
 
 
 def _read(file: Path, options: ReadOptions) -> pd.DataFrame:
+    reader = _reader(file)
+    for name in ("sep", "decimal", "encoding", "header", "dates", "na", "sheet"):
+        if getattr(options, name) is not None and name not in _OPTIONS.get(reader, ()):
+            raise OptionError(f"{name}= does not apply to a file of the format of '{file.name}'. Leave it out.")
+    return reader(file, options)
+
+
+def _reader(file: Path) -> Callable[[Path, ReadOptions], pd.DataFrame]:
     if not file.exists():
         siblings = [other.name for other in file.parent.iterdir()] if file.parent.is_dir() else []
         raise DataError(f"there is no such file.{did_you_mean(file.name, siblings[:5000])}")
     if file.is_dir():
         if not any(file.rglob("*.parquet")):
             raise DataError("it is a folder with no Parquet files.")
-        return formats.read_parquet(file, options)
+        return formats.read_parquet
     name = Path(file.stem) if file.suffix.lower() in UNPACKERS else file
-    return _READERS.get(name.suffix.lower(), read_delimited)(file, options)
+    return _READERS.get(name.suffix.lower(), read_delimited)

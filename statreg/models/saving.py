@@ -4,11 +4,11 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
+from statreg import __version__
 from statreg.core.errors import UnsupportedError, listing
 from statreg.core.options import one_of, public
 from statreg.formula.encoder import Encoder
@@ -27,7 +27,7 @@ def save_fit(fit: Any, path: str | os.PathLike[str], *, rows: bool = False) -> N
     if one_of("rows", rows, [False, True]) and not _holds_rows(fit):
         fit.rows("save(rows=True)")
     packer = Packer(_Sieve(rows))
-    document = {"kind": "statreg model", "format": FORMAT, "statreg": _version(), "fit": packer.pack(fit)}
+    document = {"kind": "statreg model", "format": FORMAT, "statreg": __version__, "fit": packer.pack(fit)}
     write_archive(path, document, packer.members)
 
 
@@ -58,13 +58,6 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _holds_rows(fit: Any) -> bool:
     return any(part.training is not None for part in (fit, *fit.parts))
-
-
-@cache
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("statreg")
 
 
 class _Sieve:

@@ -1,5 +1,6 @@
 """The descriptive "Table 1"."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -35,7 +36,7 @@ class _Line(NamedTuple):
 @public
 def describe(
     data: Any,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     *,
     columns: Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
@@ -43,26 +44,26 @@ def describe(
     digits: int | None = None,
     title: str = "",
 ) -> Table:
-    """Each column summarised, overall and for each level of `by`.
+    """Each column summarised, overall and for each level of `by`, or each combination of levels if it is a list.
 
     Numbers get the mean (SD) and median [quartiles]; categories and numbers with two values get counts (percent of
     the values present). Missing values are counted. `tests` adds p-values for a difference among the groups.
     """
     frame, names = as_frame(data), dict(rename or {})
     known = visible_columns(frame)
-    chosen = [name for name in known if name != by] if columns is None else columns
+    splits = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    chosen = [name for name in known if name not in splits] if columns is None else columns
     chosen = [chosen] if isinstance(chosen, str) else list(chosen)
-    for name in [*chosen, *([] if by is None else [by])]:
+    for name in [*chosen, *splits]:
         if (count := known.count(name)) != 1:
             problem = f"{count} columns named" if count else "no column"
             raise DataError(f"The data has {problem} '{name}'.{'' if count else did_you_mean(str(name), known)}")
     if not len(frame):
         raise DataError("The data has no rows.")
-    if tests and by is None:
+    if tests and not splits:
         raise OptionError("tests=True compares groups, so it needs by=.")
     digits = None if digits is None else whole_number("digits", digits, 0, 15)
-    groups = {"Overall": slice(None)} if by is None else _groups(frame[by], names.get(by, by))
-    compared = [rows for heading, rows in list(groups.items())[1:] if not heading.endswith(" missing")]
+    groups, compared = _groups([(frame[name], str(names.get(name, name))) for name in splits])
     sizes = [len(frame) if isinstance(rows, slice) else len(rows) for rows in groups.values()]
 
     def summarise(name: str) -> tuple[list[_Line], float]:
@@ -95,19 +96,30 @@ def describe(
     )
 
 
-def _groups(series: pd.Series, name: str) -> dict[str, Any]:
-    factor = factor_from_series(series).without_unused()
-    if len(factor.levels) > MOST_GROUPS:
-        raise OptionError(f"'{name}' has {len(factor.levels):,} values; by= takes at most {MOST_GROUPS}. Bin it first.")
-    # A number or True says nothing alone.
-    plain = series.dtype.kind == "O" and factor.kind != "logical" and "Overall" not in factor.levels
-    plain = plain and not any(level.endswith(" missing") for level in factor.levels)
-    headings = [level if plain else f"{name} = {level}" for level in factor.levels]
-    groups: dict[str, Any] = {"Overall": slice(None)}
-    groups |= {heading: np.flatnonzero(factor.codes == i) for i, heading in enumerate(headings)}
-    if len(gaps := np.flatnonzero(factor.codes < 0)):
-        groups[f"{name} missing"] = gaps
-    return groups
+def _groups(splits: list[tuple[pd.Series, str]]) -> tuple[dict[str, Any], list[Array]]:
+    """The rows under each heading, and the groups that a test compares: those with no missing value of `by`."""
+    groups: list[tuple[tuple[str, ...], Any, bool]] = [((), slice(None), True)]
+    for series, name in splits:
+        factor = factor_from_series(series).without_unused()
+        # A number or True says nothing alone, and no level may pass for another heading.
+        plain = series.dtype.kind == "O" and factor.kind != "logical" and "Overall" not in factor.levels
+        plain = plain and not any(
+            level.endswith(" missing") or (splits[1:] and "," in level) for level in factor.levels
+        )
+        headings = {i: level if plain else f"{name} = {level}" for i, level in enumerate(factor.levels)}
+        parts = (
+            ((*above, heading), np.flatnonzero(found) if isinstance(rows, slice) else rows[found], known and code >= 0)
+            for above, rows, known in groups
+            for code, heading in (headings | {-1: f"{name} missing"}).items()
+            if (found := factor.codes[rows] == code).any()
+        )
+        groups = list(itertools.islice(parts, 2 * MOST_GROUPS))
+        if sum(known for *_, known in groups) > MOST_GROUPS or len(groups) == 2 * MOST_GROUPS:
+            raise OptionError(
+                f"'{name}' has {len(factor.levels):,} values; by= takes at most {MOST_GROUPS} groups. Bin it first."
+            )
+    named = {", ".join(headings): rows for headings, rows, _ in groups if headings}
+    return {"Overall": slice(None), **named}, [rows for _, rows, known in groups if known]
 
 
 def _column(series: pd.Series) -> Array | Factor | Dates:
@@ -150,7 +162,8 @@ def _quantile(ordered: Array, share: float) -> float:
     if not len(ordered):
         return math.nan
     whole, part = divmod(share * (len(ordered) - 1), 1)
-    return float(np.quantile(ordered[int(whole) : int(whole) + 2], part) if part else ordered[int(whole)])
+    low, high = float(ordered[int(whole)]), float(ordered[int(whole) + (part > 0)])
+    return low if low == high else (1 - part) * low + part * high
 
 
 def _number_lines(present: list[Array], digits: int | None) -> Iterator[_Line]:

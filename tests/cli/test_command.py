@@ -90,6 +90,29 @@ def test_files_are_written(tmp_path):
     assert "weight" in run("describe", "data.csv", "--by", "g", "--column", "weight").stdout
 
 
+def test_the_level_reaches_the_report(tmp_path):
+    run("lm", "y ~ x", "data.csv", "--level", "0.8", "--report", "report.html")
+    assert "80% low" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_model_named_twice_has_two_columns():
+    run("lm", "y ~ x", "data.csv", "--save", "saved")
+    assert run("table", "saved", "saved").stdout.split()[:2] == ["(1)", "(2)"]
+
+
+def test_describe_crosses_a_list_of_columns():
+    table = as_csv(run("describe", "data.csv", "--by", "g,event", "--column", "y", "--format", "csv"))
+    means = table.set_index("statistic").loc["mean"]
+    for (g, event), mean in TABLE.groupby(["g", "event"]).y.mean().items():
+        assert means[f"{g}, event = {event:g}"] == pytest.approx(mean)
+
+
+def test_the_exit_status_and_the_output_survive_the_quick_exit():
+    for arguments, status in ((["describe", "data.csv"], 0), (["describe", "absent.csv"], 1), (["describe"], 2)):
+        done = subprocess.run([sys.executable, "-m", "statreg", *arguments], capture_output=True)
+        assert (done.returncode, b"Mean (SD)" in done.stdout) == (status, status == 0)
+
+
 def test_predictions_keep_every_row_and_codes_stay_text(tmp_path):
     TABLE.assign(g=TABLE.g.map({"a": "1", "b": "1.0", "c": "other"}).where(TABLE.w < 1, "more")).to_csv(
         "codes.csv", index=False
@@ -116,6 +139,15 @@ def test_an_ambiguous_column_matters_only_when_used():
         (["lm", "y ~ x", "absent.csv"], "no such file"),
         (["lm", "y ~ x +", "data.csv"], "^"),
         (["lm", "y ~ x", "data.csv", "--pairs"], "--emmeans"),
+        (["lm", "y ~ x", "data.csv", "--anova", "1", "--level", "0.9"], "--anova shows none"),
+        (["lm", "y ~ x", "data.csv", "--slopes", "x", "--exponentiate"], "--slopes shows none"),
+        (["loess", "y ~ z", "data.csv", "--format", "json", "--level", "0.9"], "level"),
+        (["ridge", "y ~ x + z", "data.csv", "--exponentiate"], "--exponentiate does not apply"),
+        (["predict", "saved", "data.csv", "--level", "0.9"], "--interval"),
+        (["lm", "y ~ x", "data.csv", "--save", "./data.csv"], "write over"),
+        (["lm", "y ~ x", "data.csv", "--save", "out.html", "-o", "out.html"], "write over"),
+        (["predict", "saved", "data.csv", "-o", "data.csv"], "write over"),
+        (["lm", "y ~ x", "data.csv", "--sheet", "2"], "--sheet does not apply"),
         (["glm", "y ~ x", "data.csv", "--family", "binomail"], "binomial"),
         (["predict", "data.csv", "data.csv"], "data.csv"),
     ],
@@ -127,9 +159,8 @@ def test_bad_input_is_one_message(arguments, cause):
 def test_a_linear_model_loads_no_heavy_library():
     arguments = [sys.executable, "-X", "importtime", "-m", "statreg", "lm", "y ~ x + g", "data.csv"]
     imported = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
-    assert not [
-        name for name in ("scipy.stats", "statsmodels", "sklearn", "matplotlib", "formulaic") if name in imported
-    ]
+    heavy = ("scipy.stats", "statsmodels", "sklearn", "matplotlib", "formulaic", "numpy.f2py", "numpy.testing")
+    assert not [name for name in heavy if name in imported]
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,13 @@ def test_partly_labelled_numbers_stay_numbers_and_say_so(tmp_path):
     assert (read.age.tolist(), read.attrs["labels"]) == ([30, 99, 41], {"age": "Age in years"})
 
 
+def test_an_option_is_applied_or_refused(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"x": 1.5}\n{"x": -99}\n')
+    assert sr.read(tmp_path / "a.jsonl", na=["-99"]).x.isna().tolist() == [False, True]
+    with pytest.raises(sr.OptionError, match="na= does not apply"):
+        sr.read(Path(__file__).parent / "files" / "typed.dta", na=["-99"])
+
+
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "rdata", None)
     with pytest.raises(sr.UnsupportedError, match=r"pip install .*\[rds\]"):
