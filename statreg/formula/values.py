@@ -49,6 +49,9 @@ class Factor:
         return replace(self, codes=lookup[self.codes], levels=tuple(levels))
 
     def without_unused(self) -> "Factor":
+        # A few of many rows usually show every level.
+        if (stride := len(self.codes) // 4001) > 1 and replace(self, codes=self.codes[::stride]).counts().all():
+            return self
         present = self.counts() > 0
         if present.all():
             return self

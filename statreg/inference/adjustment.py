@@ -33,7 +33,7 @@ def p_adjust(p_values: Any, method: str = "holm") -> Any:
     if ((values < 0) | (values > 1)).any():
         raise DataError("p_adjust() needs numbers between 0 and 1, and some are outside that range.")
     adjusted = adjust_p_values(values.ravel(), method).reshape(values.shape)
-    return pd.Series(adjusted, table.index, name="p_adjusted") if isinstance(table, pd.Series) else adjusted
+    return pd.Series(adjusted, table.index, name="p_adjusted", copy=False) if isinstance(table, pd.Series) else adjusted
 
 
 def adjust_p_values(values: Array, method: str) -> Array:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 from scipy import special
 
 from statreg.core.arrays import Array, sum_of_squares
@@ -16,7 +15,7 @@ from statreg.formula.columns import as_factor
 from statreg.formula.model_frame import describe_missing, model_frame
 from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Chain, quote, ungroup
-from statreg.formula.terms import expand, parse_formula
+from statreg.formula.terms import expand, has_dot, parse_formula
 from statreg.formula.values import Matrix
 from statreg.io.frames import aligned, as_frame, visible_columns
 
@@ -28,7 +27,7 @@ class _Sample(NamedTuple):
 
     @classmethod
     def of(cls, values: Array) -> "_Sample":
-        mean = float(values.mean())
+        mean = float(values.sum()) / len(values)
         return cls(len(values), mean, sum_of_squares(values - mean))
 
 
@@ -91,7 +90,7 @@ def _samples(
 ) -> tuple[str, str, list[_Sample], tuple[str, ...]]:
     """The test's name, the quantity tested, each group's sums, and notes on the rows."""
     parsed, table = parse_formula(formula), as_frame(data)
-    terms = expand(parsed, visible_columns(table))
+    terms = expand(parsed, visible_columns(table) if has_dot(parsed.parts[0]) else ())
     if len(parsed.parts) > 1 or len(terms.variables) > 1 or terms.offsets:
         raise FormulaError('t_test() takes "y ~ 1", "after - before ~ 1" or "y ~ group". For more terms, use sr.lm.')
     if not isinstance(subset, str | None):
@@ -118,7 +117,7 @@ def _samples(
             f"A t-test compares two groups, but '{group.label}' has {len(factor.levels):,} in the rows used: "
             f"{listing(factor.levels)}. Choose two with subset=, or use sr.anova(sr.lm(...))."
         )
-    samples = [_Sample.of(values.take(np.flatnonzero(factor.codes == code))) for code in range(2)]
+    samples = [_Sample.of(values.compress(factor.codes == code)) for code in range(2)]
     if len(values) < 3 or (not equal_var and min(sample.size for sample in samples) < 2):
         raise DataError(f"A level of '{group.label}' has only one row, which is too few to estimate its variance.")
     groups = zip(factor.levels, samples, strict=True)

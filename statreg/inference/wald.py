@@ -4,14 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import special
+from scipy.linalg import lapack
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.distributions import f_p_value, t_critical, t_p_value
+from statreg.core.errors import FitWarning, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import proportion
 from statreg.core.protocols import Parametric
 from statreg.core.tabular import frame_of
+from statreg.solvers.triangular import solve_upper
 
 
 def wald_columns(values: Array, errors: Array, df: float | Array, level: float) -> dict[str, Array]:
@@ -51,18 +54,25 @@ def joint_test(estimates: Estimates, combinations: Array, targets: Array | float
     if not (count and finite and _has_test(covariance, combinations)):
         return np.nan, np.nan
     scale[scale == 0] = 1
+    rows = covariance.conditioner.apply_to_rows(combinations) * scale
+    involved = np.flatnonzero(rows.any(axis=0))
+    rows, scale = rows[:, involved], scale[involved]
+    inner = covariance.inner[involved[:, None], involved] / np.outer(scale, scale)
     # An orthonormal basis for the restrictions keeps the design's conditioning out of the inverse.
-    basis, triangle = linalg.qr((covariance.conditioner.apply_to_rows(combinations) * scale).T, mode="economic")
-    variances, directions = linalg.eigh(basis.T @ (covariance.inner / np.outer(scale, scale)) @ basis)
-    if variances[0] <= 1e-13 * variances[-1] or not triangle.diagonal().all():
+    if len(involved) > count:
+        basis, triangle = np.linalg.qr(rows.T)
+        rows, inner = triangle.T, basis.T @ inner @ basis
+    if len(involved) < count:
         return np.nan, np.nan
-    standardised = directions.T @ linalg.solve_triangular(triangle, gaps, trans="T")
-    statistic = float(np.sum(standardised**2 / variances)) / count
+    (gaps, singular), (root, indefinite) = lapack.dgesv(rows, gaps)[2:], lapack.dpotrf(inner)
+    if singular or indefinite or lapack.dpocon(root, lapack.dlange("1", inner))[0] <= 1e-13:
+        return np.nan, np.nan
+    statistic = sum_of_squares(solve_upper(root, gaps, transposed=True)) / count
     return statistic, float(f_p_value(statistic, count, float(np.min(estimates.df))))
 
 
 def _has_test(covariance: Covariance, combinations: Array) -> bool:
-    return bool((covariance.bounded(combinations) & covariance.testable(combinations)).all())
+    return bool(covariance.bounded(combinations).all() and covariance.testable(combinations).all())
 
 
 class Wald(NamedTuple):
@@ -90,6 +100,17 @@ def wald_test(fit: Parametric, combinations: Array, targets: Array | float = 0.0
         statistic = np.nan
     is_f = own is not None or not np.isinf(df)
     return Wald(statistic if is_f else statistic * count, df, float(f_p_value(statistic, count, df)), is_f)
+
+
+def warn_if_chi_squared_misleads(df: Array | float, df_resid: float) -> None:
+    """car's tests on a GLM take its estimated dispersion as known, which matters only with few rows."""
+    size = np.max(f_p_value(special.chdtri(df, 0.05) / df, df, df_resid), initial=0, where=np.greater(df, 0))
+    if size > 0.07:
+        warn(
+            f"As in R, this chi-squared test takes the dispersion as known, but it rests on {df_resid:g} df, so a "
+            f'test at 5% rejects about {size:.0%} of true nulls. Pass test="F".',
+            FitWarning,
+        )
 
 
 def why_untestable(estimates: Estimates) -> str:
