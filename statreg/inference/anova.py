@@ -1,9 +1,8 @@
 """Analysis of variance and of deviance, term by term."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +19,14 @@ from statreg.inference.nested import chosen_test, compare_nested, deviance_colum
 from statreg.inference.pooling import PooledEstimates
 from statreg.inference.wald import wald_test, why_untestable
 from statreg.solvers.families import NegativeBinomial
+from statreg.solvers.irls import IrlsResult
 from statreg.solvers.likelihood import Likelihood, likelihood_of
+from statreg.solvers.smaller_models import fits_without
 
-# From some coefficients to the deviance and rank of the model that lacks them.
-Without = Callable[[Array], tuple[float, int]]
+# From groups of coefficients to the deviance and rank of the model that lacks each.
+Without = Callable[[Sequence[Array]], list[tuple[float, int]]]
+# Of a sequence of shrinking models, this many lean on the fit of the first.
+RUN = 25
 
 
 @public
@@ -127,7 +130,7 @@ def _refitting(fit: Parametric, likelihood: Likelihood | None, kind: int) -> Wit
             likelihood = replace(likelihood, family=replace(likelihood.family, known=True))
         return _Refits(fit, likelihood, kind).without
     if fit.outcome == "categories" and fit.training is not None and kind != 3:
-        return partial(_refit_formula, fit)
+        return lambda groups: [_refit_formula(fit, dropped) for dropped in groups]
     return None
 
 
@@ -148,17 +151,14 @@ def _by_deviance(fit: Parametric, without: Without, kind: int, test: str) -> pd.
     terms, count = restrictions.tested_terms(fit), fit.counts.used
     if kind == 1:
         later = [np.concatenate([np.arange(0), *list(terms.values())[i:]]) for i in range(len(terms) + 1)]
-        deviances, ranks = np.array([without(columns) for columns in later]).T
+        deviances, ranks = np.array(without(later)).T
         df, change = np.append(np.nan, np.diff(ranks)), np.append(np.nan, -np.diff(deviances))
         table = {"term": ["NULL", *terms], "df": df, "deviance": np.maximum(change, 0)}
         table |= {"df_resid": (count - ranks).astype(int), "resid_deviance": deviances}
     else:
         beyond = restrictions.containing(fit) if kind == 2 else dict.fromkeys(terms, np.arange(0))
-        pairs = [
-            np.subtract(without(np.concatenate([beyond[term], own])), without(beyond[term]))
-            for term, own in terms.items()
-        ]
-        change, lost = np.array(pairs).reshape(-1, 2).T
+        smaller = without([np.concatenate([beyond[term], own]) for term, own in terms.items()] + [*beyond.values()])
+        change, lost = np.subtract(*np.reshape(smaller, (2, -1, 2))).T
         table = {"term": list(terms), "df": (0 - lost).astype(int), "deviance": np.maximum(change, 0)}
     return pd.DataFrame(table | deviance_columns(np.asarray(table["deviance"]), np.asarray(table["df"]), fit, test))
 
@@ -167,28 +167,55 @@ class _Refits:
     """The deviance and rank of the model without some columns, each found once."""
 
     def __init__(self, fit: Parametric, likelihood: Likelihood, kind: int) -> None:
-        self.estimates, self.likelihood, self.recoded = fit.estimates, likelihood, kind == 3
+        self.estimates, self.likelihood, self.kind = fit.estimates, likelihood, kind
         self.found = {frozenset[int](): (fit.statistics["deviance"], int((~np.isnan(fit.estimates.values)).sum()))}
-        if self.recoded:
+        if kind == 3:
             restrictions.refuse_aliased(fit.estimates)
             design = restrictions.sum_coded_design(fit.encoder, likelihood.rows.design)
             self.likelihood = replace(likelihood, rows=replace(likelihood.rows, design=design))
 
-    def without(self, dropped: Array) -> tuple[float, int]:
-        key = frozenset(dropped.tolist())
-        if key not in self.found:
-            columns = np.setdiff1d(np.arange(len(self.estimates.values)), dropped)
-            result = self.likelihood.refit(columns, start=self._start(dropped, columns))
-            if not result.converged:
-                warn("A smaller model did not converge, so its deviance may be too large.", FitWarning)
-            self.found[key] = result.deviance, result.solution.rank
-        return self.found[key]
+    def without(self, groups: Sequence[Array]) -> list[tuple[float, int]]:
+        keys = [frozenset(group.tolist()) for group in groups]
+        ordered = sorted({frozenset[int](), *keys}, key=len)
+        size = RUN if self.kind == 1 else len(ordered)
+        for first in range(0, len(ordered), size):
+            self._lean_on(ordered[first], ordered[first + 1 : first + size])
+        for key in ordered:
+            if key not in self.found:
+                self._refit(key)
+        return [self.found[key] for key in keys]
+
+    def _lean_on(self, larger: frozenset[int], smaller: Sequence[frozenset[int]]) -> None:
+        """Aliasing, separation and near-aliasing leave each model to its own fit."""
+        covariance, rows = self.estimates.covariance, self.likelihood.rows
+        if self.estimates.null_space is not None or covariance.unbounded is not None or len(smaller) < 3:
+            return
+        columns, result = self._refit(larger)
+        solution = result.solution
+        if result.blocked or solution.rank < len(columns) or solution.conditioner.mix is not None:
+            return
+        rows = replace(rows, design=solution.conditioner.apply(rows.design.select(columns)))
+        groups = [columns.searchsorted(sorted(key - larger)) for key in smaller]
+        position = solution.conditioner.restate(result.position)
+        deviances, _ = fits_without(rows, result.family, position, solution.bread, result.deviance, groups)
+        for key, group, deviance in zip(smaller, groups, deviances.tolist(), strict=True):
+            if not math.isnan(deviance):
+                self.found[key] = deviance, solution.rank - len(group)
+
+    def _refit(self, key: frozenset[int]) -> tuple[Array, IrlsResult]:
+        dropped = np.array(sorted(key), dtype=np.intp)
+        columns = np.delete(np.arange(len(self.estimates.values)), dropped)
+        result = self.likelihood.refit(columns, start=self._start(dropped, columns))
+        if not result.converged:
+            warn("A smaller model did not converge, so its deviance may be too large.", FitWarning)
+        self.found.setdefault(key, (result.deviance, result.solution.rank))
+        return columns, result
 
     def _start(self, dropped: Array, columns: Array) -> Array | None:
         """The estimates given that the dropped ones are zero, if the normal approximation reaches that far."""
         estimates = self.estimates
         covariance = estimates.covariance.matrix
-        if self.recoded or not np.isfinite(covariance).all():
+        if self.kind == 3 or not np.isfinite(covariance).all():
             return None
         pull = np.linalg.lstsq(covariance[np.ix_(dropped, dropped)], estimates.values[dropped])[0]
         if pull @ estimates.values[dropped] > 0.05 * self.likelihood.rows.count:

@@ -16,8 +16,9 @@ from statreg.selection.linear import LinearSubmodels
 from statreg.selection.submodels import Loss, Moves, Submodel, Submodels, scales_deviance
 from statreg.solvers.families import Family
 from statreg.solvers.irls import IrlsResult, Observations, linearise
-from statreg.solvers.least_squares import Solution
+from statreg.solvers.least_squares import QR_ABOVE, Solution
 from statreg.solvers.likelihood import Likelihood, maximum_likelihood
+from statreg.solvers.smaller_models import fits_without
 
 # With this many rows for each column, a Wald or score statistic is a fair guide to the change in deviance.
 ROWS_TO_APPROXIMATE = 20
@@ -86,11 +87,42 @@ class GeneralisedSubmodels(ColumnSubmodels):
         return Submodel(active, rank, result.deviance, misfit, position, dispersion)
 
     def moved(self, model: Submodel, term: int) -> Submodel:
-        active = model.active ^ {term}
-        if active in self._fits or not model.solution.settled:
-            return self.fit(active)
-        linear, start = self._linearised(model)
-        return self.fit(active, linear.moved(start, term).solution.coefficients)
+        return self._neighbours(model, [term])[0]
+
+    def moves(self, model: Submodel, terms: Sequence[int]) -> Moves:
+        return Moves.of(model, terms, self._neighbours(model, terms))
+
+    def _neighbours(self, model: Submodel, terms: Sequence[int]) -> list[Submodel]:
+        if model.solution.settled and (new := [term for term in terms if model.active ^ {term} not in self._fits]):
+            linear, start = self._linearised(model)
+            self._drop_each(model, start, [term for term in new if term in model.active])
+            for term in new:
+                if model.active ^ {term} not in self._fits:
+                    self.fit(model.active ^ {term}, linear.moved(start, term).solution.coefficients)
+        return [self.fit(model.active ^ {term}) for term in terms]
+
+    def _drop_each(self, model: Submodel, start: Submodel, terms: Sequence[int]) -> None:
+        """Fit these models all at once, where the deviance is the whole likelihood and no column is aliased."""
+        (products, swept, _), layout, family = start.solution, self.columns.layout, model.solution.family
+        chosen, plain = layout.chosen(model.active), self.known_dispersion and not family.extra_parameters
+        if not (terms and plain and start.rank == len(chosen) > 1 and swept.inflation < QR_ABOVE):
+            return
+        rows, shift, scale = self.columns.rows, products.shift[chosen], products.scale[chosen]
+        rows = replace(rows, design=rows.design.select(chosen).shifted(shift))
+        position, inverse = (
+            model.solution.coefficients[chosen],
+            -swept.matrix[chosen][:, chosen] / scale / scale[:, None],
+        )
+        position[0] += shift @ position
+        groups = [chosen.searchsorted(layout.by_term[term]) for term in terms]
+        deviances, positions = fits_without(rows, family, position, inverse, model.deviance, groups)
+        coefficients = np.zeros((len(terms), len(layout.owners)))
+        coefficients[:, chosen] = positions
+        coefficients[:, 0] -= positions @ shift
+        for term, group, deviance, own in zip(terms, groups, deviances.tolist(), coefficients, strict=True):
+            if not math.isnan(deviance):
+                active, solution = model.active - {term}, _Position(own, family, True, True)
+                self._fits[active] = Submodel(active, model.rank - len(group), deviance, deviance, solution)
 
     @cached_property
     def _latest(self) -> dict[Active, tuple[LinearSubmodels, Submodel]]:
