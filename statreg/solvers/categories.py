@@ -1,17 +1,19 @@
 """Log-likelihoods of a categorical response, with exact derivatives on the cross-product kernel."""
 
-import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial, reduce
 
 import numpy as np
 from scipy import special
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, plus, take
 from statreg.core.design import Block, Design
 from statreg.core.memory import require_columns
-from statreg.solvers.crossprod import gram, transposed_times
+from statreg.core.parallel import in_threads, spans
+from statreg.core.partitions import add_each
+from statreg.solvers.columns import Columns
 from statreg.solvers.deviances import weighted_sum
 from statreg.solvers.newton import Derivatives
 
@@ -67,6 +69,7 @@ LATENTS = {
 }
 # Stands for an infinite threshold, without the NaN of infinity times zero.
 _FAR = 1e100
+_SPAN_ROWS = 16_384
 
 
 def thresholds_with_ends(thresholds: Array) -> Array:
@@ -74,97 +77,130 @@ def thresholds_with_ends(thresholds: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class CumulativeLikelihood:
-    """P(level ≤ j) = F(threshold j − row × slopes). A position holds the slopes and then the thresholds."""
+class LevelLikelihood(ABC):
+    """`codes` give each row's level. Derivatives are summed over spans of rows, which stay within the cache."""
 
     design: Design
     codes: Array
     levels: int
     weights: Array
-    offset: Array | float
+
+    @abstractmethod
+    def start(self) -> Array: ...
+
+    @abstractmethod
+    def scores(self, position: Array) -> Array:
+        """A row for each parameter, before weights."""
+
+    @abstractmethod
+    def _derivatives(self, position: Array, rows: slice) -> Derivatives: ...
+
+    def derivatives(self, position: Array) -> Derivatives:
+        # Each span makes a whole information matrix, so a wide design needs long ones.
+        size = max(_SPAN_ROWS, 100 * self.design.width)
+        parts = in_threads(partial(self._derivatives, position), spans(self.design.rows, size))
+        return Derivatives(*reduce(add_each, parts))
+
+
+@dataclass(frozen=True, eq=False)
+class CumulativeLikelihood(LevelLikelihood):
+    """P(level ≤ j) = F(threshold j − row × slopes). A position holds the slopes and then the thresholds."""
+
+    offset: Array | None
     latent: Latent
 
     def start(self) -> Array:
         shares = np.cumsum(np.bincount(self.codes, self.weights))[:-1] / self.weights.sum()
-        return np.append(np.zeros(self.design.width), self.latent.quantile(shares) + np.mean(self.offset))
+        shift = 0.0 if self.offset is None else self.offset.mean()
+        return np.append(np.zeros(self.design.width), self.latent.quantile(shares) + shift)
 
-    def _parts(self, position: Array) -> tuple[Array, Array, Array, Array, Array]:
+    def _parts(self, position: Array, design: Design, rows: slice) -> tuple[Array, Array, Array, Array, Array]:
         """Each row's chance, the distances to its two thresholds, and the densities there over that chance."""
-        slopes, thresholds = np.split(position, [self.design.width])
-        predictor, edges = self.design.times(slopes) + self.offset, thresholds_with_ends(thresholds)
-        low, high = edges[self.codes] - predictor, edges[1:][self.codes] - predictor
+        predictor = plus(design.times(position[: design.width]), take(self.offset, rows))
+        edges, codes = thresholds_with_ends(position[design.width :]), self.codes[rows]
+        low, high = edges[codes] - predictor, edges[1:][codes] - predictor
         chance = self.latent.between(low, high)
         return chance, low, high, self.latent.density(low) / chance, self.latent.density(high) / chance
 
-    @cached_property
-    def _with_levels(self) -> Design:
-        every = np.arange(self.levels)
-        return self.design.join(Design(self.design.rows, (Block(every, None, self.codes, self.levels, every),)))
-
-    def derivatives(self, position: Array) -> Derivatives:
-        chance, low, high, at_low, at_high = self._parts(position)
-        weights, width = self.weights, self.design.width
+    def _derivatives(self, position: Array, rows: slice) -> Derivatives:
+        design, codes, weights, every = (
+            self.design.take(rows),
+            self.codes[rows],
+            self.weights[rows],
+            np.arange(self.levels),
+        )
+        chance, low, high, at_low, at_high = self._parts(position, design, rows)
+        width, columns = (
+            design.width,
+            Columns(design.join(Design(design.rows, (Block(every, None, codes, self.levels, every),)))),
+        )
         both = weights * at_low * at_high
         bend_low = weights * at_low * (at_low + self.latent.log_slope(low))
         bend_high = weights * at_high * (at_high - self.latent.log_slope(high))
         # Level j has threshold j above it and threshold j - 1 below it.
-        lower, upper = gram(self._with_levels, bend_low - both), gram(self._with_levels, bend_high - both)
+        lower, upper = columns.gram(bend_low - both), columns.gram(bend_high - both)
         cross = -(upper[:width, width:-1] + lower[:width, width + 1 :])
         by_level = [
-            np.bincount(self.codes, x) for x in (bend_low, bend_high, both, weights * at_low, weights * at_high)
+            np.bincount(codes, x, self.levels) for x in (bend_low, bend_high, both, weights * at_low, weights * at_high)
         ]
         own = (
             np.diag(by_level[0][1:] + by_level[1][:-1]) - np.diag(by_level[2][1:-1], 1) - np.diag(by_level[2][1:-1], -1)
         )
         information = np.block([[(lower + upper)[:width, :width], cross], [cross.T, own]])
         gradient = np.append(
-            transposed_times(self.design, weights * (at_low - at_high)), by_level[4][:-1] - by_level[3][1:]
+            columns.transposed_times(weights * (at_low - at_high))[:width], by_level[4][:-1] - by_level[3][1:]
         )
         return Derivatives(weighted_sum(np.log(chance), weights), gradient, information)
 
     def scores(self, position: Array) -> Array:
-        """A row for each parameter, before weights."""
         require_columns(self.design.rows, len(position))
-        *_, at_low, at_high = self._parts(position)
+        *_, at_low, at_high = self._parts(position, self.design, slice(None))
         above = np.arange(self.levels - 1)[:, None]
         by_threshold = (self.codes == above) * at_high - (self.codes == above + 1) * at_low
         return np.vstack([self.design.dense().T * (at_low - at_high), by_threshold])
 
 
-def level_chances(design: Design, coefficients: Array) -> Array:
+def level_chances(design: Design | Columns, coefficients: Array) -> Array:
     """A row for each level, from a row of coefficients for each level but the first."""
-    return np.asarray(special.softmax([np.zeros(design.rows), *map(design.times, coefficients)], axis=0))
+    others = list(map(design.times, coefficients))
+    chances = np.array([np.zeros_like(others[0]), *others])
+    chances -= chances.max(axis=0)
+    np.exp(chances, out=chances)
+    chances /= chances.sum(axis=0)
+    return chances
 
 
 @dataclass(frozen=True, eq=False)
-class MultinomialLikelihood:
+class MultinomialLikelihood(LevelLikelihood):
     """A position holds the coefficients of each level but the first, in turn."""
-
-    design: Design
-    codes: Array
-    levels: int
-    weights: Array
 
     def start(self) -> Array:
         return np.zeros((self.levels - 1) * self.design.width)
 
-    def _chances(self, position: Array) -> tuple[Array, Array]:
-        chances = level_chances(self.design, position.reshape(self.levels - 1, -1))
-        return chances, (self.codes == np.arange(1, self.levels)[:, None]) - chances[1:]
+    def _chances(self, position: Array, design: Design | Columns, codes: Array) -> tuple[Array, Array]:
+        chances = level_chances(design, position.reshape(self.levels - 1, -1))
+        return chances, (codes == np.arange(1, self.levels)[:, None]) - chances[1:]
 
-    def derivatives(self, position: Array) -> Derivatives:
-        (chances, residuals), width, others = self._chances(position), self.design.width, self.levels - 1
-        information = np.empty((others, width, others, width))
-        for j, k in itertools.combinations_with_replacement(range(others), 2):
-            block = gram(
-                self.design, self.weights * chances[j + 1] * (1 - chances[k + 1] if j == k else chances[k + 1])
-            )
-            information[j, :, k] = information[k, :, j] = block if j == k else -block
-        gradient = np.concatenate([transposed_times(self.design, self.weights * row) for row in residuals])
-        value = weighted_sum(np.log(chances[self.codes, np.arange(len(self.codes))]), self.weights)
+    def _derivatives(self, position: Array, rows: slice) -> Derivatives:
+        columns, codes, weights = Columns(self.design.take(rows)), self.codes[rows], self.weights[rows]
+        (chances, residuals), width, others = (
+            self._chances(position, columns, codes),
+            self.design.width,
+            self.levels - 1,
+        )
+        information, own = np.empty((others, width, others, width)), np.zeros((self.levels, width, width))
+        for j in range(others):
+            # A level's own block is the sum of those it shares with the others, so nothing cancels.
+            shared = columns.grams(chances[: j + 1] * (weights * chances[j + 1]))
+            own[: j + 1] += shared
+            own[j + 1] += shared.sum(axis=0)
+            information[:j, :, j] = information[j, :, :j].transpose(1, 0, 2)[:] = -shared[1:]
+        information[range(others), :, range(others)] = own[1:]
+        gradient = np.concatenate([columns.transposed_times(row) for row in residuals * weights])
+        value = weighted_sum(np.log(chances[codes, np.arange(len(codes))]), weights)
         return Derivatives(value, gradient, information.reshape(len(gradient), -1))
 
     def scores(self, position: Array) -> Array:
-        """A row for each parameter, before weights."""
         require_columns(self.design.rows, len(position))
-        return np.asarray((self._chances(position)[1][:, None] * self.design.dense().T).reshape(len(position), -1))
+        residuals = self._chances(position, self.design, self.codes)[1]
+        return np.asarray((residuals[:, None] * self.design.dense().T).reshape(len(position), -1))

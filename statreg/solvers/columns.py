@@ -1,6 +1,7 @@
 """A design for a search that multiplies it, and solves its weighted cross-products, again and again."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,6 +13,7 @@ from statreg.solvers import crossprod
 
 # From this many indicators, eliminating them costs less than factoring them.
 MANY_LEVELS = 150
+FEW_COLUMNS = 16
 
 
 class Columns:
@@ -35,6 +37,23 @@ class Columns:
 
     def gram(self, weights: Array) -> Array:
         return crossprod.gram(self.design, weights) if self.matrix is None else self.matrix * weights @ self.matrix.T
+
+    def grams(self, weights: Array) -> Array:
+        """One for each row of weights. For a few columns, they are all one product with the pairs of columns."""
+        if self.matrix is None or len(self.matrix) > FEW_COLUMNS:
+            return np.array([self.gram(row) for row in weights])
+        pairs, places = self._pairs
+        return np.asarray((weights @ pairs.T)[:, places])
+
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array]:
+        assert self.matrix is not None
+        order = np.arange(len(self.matrix))
+        starts = np.cumsum(order)
+        pairs = np.empty((starts[-1] + len(order), self.design.rows))
+        for j, start in enumerate(starts):
+            np.multiply(self.matrix[: j + 1], self.matrix[j], out=pairs[start : start + j + 1])
+        return pairs, starts[np.maximum.outer(order, order)] + np.minimum.outer(order, order)
 
     def solver(self, weights: Array) -> Callable[[Array], Array]:
         """Solves X'WX for a step. Along a direction that has almost no weight, the step is cut short."""

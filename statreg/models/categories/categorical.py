@@ -24,7 +24,7 @@ from statreg.inference.prediction import linear_predictor
 from statreg.models.parametric import named_estimates
 from statreg.models.scored import ScoredFit
 from statreg.models.spec import Prepared
-from statreg.solvers.categories import CumulativeLikelihood, MultinomialLikelihood
+from statreg.solvers.categories import LevelLikelihood
 from statreg.solvers.least_squares import Solution
 from statreg.solvers.newton import climbing_inverse, maximise
 from statreg.tables.table import Facts
@@ -48,7 +48,7 @@ def response_factor(prepared: Prepared, like: Fit | None) -> Factor:
 
 def likelihood_fields(
     prepared: Prepared,
-    likelihood: CumulativeLikelihood | MultinomialLikelihood,
+    likelihood: LevelLikelihood,
     columns: Solution,
     basis: Array,
     names: tuple[str, ...],
@@ -108,7 +108,7 @@ class CategoricalFit(ScoredFit):
         """Levels × groups × coefficients. `total(v)` gives each group's sum of v times the design's rows."""
 
     @abstractmethod
-    def likelihood_at_estimates(self) -> CumulativeLikelihood | MultinomialLikelihood:
+    def likelihood_at_estimates(self) -> LevelLikelihood:
         """On the training rows, with the unaliased estimates as its parameters."""
 
     @property

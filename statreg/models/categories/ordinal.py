@@ -64,9 +64,7 @@ class OrdinalSpec(ModelSpec):
         columns = least_squares(design, codes.astype(float), prepared.frame.weights)
         slopes = columns.conditioner.apply(design).select(np.arange(1, columns.rank)).unmixed()
         weights, offset = row_weights(prepared.frame.weights, design.rows), prepared.offset
-        likelihood = CumulativeLikelihood(
-            slopes, codes, cuts + 1, weights, 0.0 if offset is None else offset, LATENTS[self.link]
-        )
+        likelihood = CumulativeLikelihood(slopes, codes, cuts + 1, weights, offset, LATENTS[self.link])
         # Centring the columns moved every threshold by what it would have added to an intercept.
         restored = columns.conditioner.restore(np.eye(columns.rank))[:, 1:]
         basis = linalg.block_diag(np.nan_to_num(restored[1:]), np.eye(cuts))
@@ -128,7 +126,7 @@ class OrdinalFit(CategoricalFit):
     def likelihood_at_estimates(self) -> CumulativeLikelihood:
         rows = self.rows("A robust covariance")
         slopes = rows.design.select(1 + np.flatnonzero(~np.isnan(self.estimates.values[: rows.design.width - 1])))
-        weights, offset = row_weights(rows.weights, slopes.rows), 0.0 if rows.offset is None else rows.offset
+        weights, offset = row_weights(rows.weights, slopes.rows), rows.offset
         return CumulativeLikelihood(
             slopes, rows.response.astype(np.intp), len(self.response_levels), weights, offset, LATENTS[self.spec.link]
         )
