@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R
-from benchmarks.simulate import SIZES, regression_table
+from benchmarks.harness import Job, R, at_each_size
+from benchmarks.simulate import regression_table, right_side
 
 
-def incomplete_table(rows, numbers, levels):
-    table = regression_table(rows, numbers, levels).drop(columns=["event", "count"])
+def incomplete_table(rows, numbers, levels=(), *, text=False):
+    table = regression_table(rows, numbers, levels, text=text).drop(columns=["event", "count"])
     gaps = np.random.default_rng(1).random(table.shape) < 0.2
     gaps[:, 0] = False
     return table.mask(gaps)
@@ -43,11 +43,27 @@ def job(name, rows, numbers, levels=(), *, m=5, iterations=10, rtol=0.02):
     return Job(name, data, partial(ours, m, iterations), {"R mice": R(code, ("mice",))}, slow, answer_rtol=rtol)
 
 
-def patterns_job(size, rows):
-    peers = {"pandas": lambda data: len(data.isna().value_counts())}
-    slow = {"R mice": R("nrow(md.pattern(d, plot = FALSE)) - 1", ("mice",))}
-    data = partial(incomplete_table, rows, 9, ())
-    return Job(f"missingness, {size}, 10 numbers", data, lambda d: len(sr.missingness(d).patterns), peers, slow)
+def pooled_logit(data):
+    imputed = sr.mice(data.assign(y=(data["y"] > 10).astype(float)), m=2, iterations=2)
+    sr.glm("y ~ .", imputed, family="binomial").tidy()
+
+
+POOLED_LOGIT = """
+i <- mice(transform(d, y = +(y > 10), f0 = factor(f0)), m = 2, maxit = 2, seed = 1, printFlag = FALSE)
+summary(pool(lapply(complete(i, 'all'), function(x) glm(y ~ ., binomial, x)))); NULL
+"""
+FORMULA = f"y ~ {right_side(5, (4,))}"
+POOL = f"summary(pool(lapply(0:4, function(i) lm({FORMULA}, transform(d, x0 = x0 + i * count)))))$std.error"
+
+
+def pool(data):
+    return sr.pool([sr.lm(FORMULA, data.assign(x0=data["x0"] + i * data["count"])) for i in range(5)]).tidy()[
+        "std_error"
+    ]
+
+
+def gaps_by_column(data):
+    return data.isna().sum().pipe(lambda counts: counts.to_frame("missing").assign(share=counts / len(data)))["missing"]
 
 
 JOBS = [
@@ -55,7 +71,27 @@ JOBS = [
     job("10k rows, 10 numbers", 10_000, 9),
     # R's time is proportional to the sweeps, and fifty would take it minutes here.
     job("10k rows, 7 numbers, factors of 2, 3 and 5 levels", 10_000, 6, (2, 3, 5), iterations=5),
-    job("100k rows, 10 numbers", 100_000, 9, m=2, iterations=5),
-    job("100k rows, 7 numbers, factors of 2, 3 and 5 levels", 100_000, 6, (2, 3, 5), m=2, iterations=2),
-    *(patterns_job(size, rows) for size, rows in SIZES.items()),
+    job("1M rows, 10 numbers", 1_000_000, 9, m=2, iterations=2),
+    *at_each_size(
+        "mice, 2 × 2 sweeps with a text column, and a pooled logit",
+        partial(incomplete_table, numbers=4, levels=(4,), text=True),
+        pooled_logit,
+        {"R mice": R(POOLED_LOGIT, ("mice",))},
+    ),
+    *at_each_size(
+        "Five fits and pool", partial(regression_table, numbers=5, levels=(4,)), pool, {"R mice": R(POOL, ("mice",))}
+    ),
+    *at_each_size(
+        "missingness, patterns of 10 numbers",
+        partial(incomplete_table, numbers=9),
+        lambda data: len(sr.missingness(data).patterns),
+        {"pandas": lambda data: len(data.isna().value_counts())},
+        slow={"R mice": R("nrow(md.pattern(d, plot = FALSE)) - 1", ("mice",))},
+    ),
+    *at_each_size(
+        "missingness, by column",
+        partial(incomplete_table, numbers=7, levels=(4, 30), text=True),
+        lambda data: sr.missingness(data).tidy()["missing"],
+        {"pandas": gaps_by_column, "R": R("n <- colSums(is.na(d)); data.frame(n, share = n / nrow(d))$n")},
+    ),
 ]

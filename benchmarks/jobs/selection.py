@@ -1,12 +1,14 @@
-"""Validation and selection, from a data frame to the choice, with the first fit. Only printing makes split p-values."""
+"""Searches over terms, from a data frame to the choice, with the first fit. Only printing makes split p-values."""
 
 from functools import partial
 
 import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R, beside_our_fit
-from benchmarks.simulate import regression_table, right_side
+from benchmarks.harness import Job, R, at_each_size, beside_our_fit
+from benchmarks.simulate import SIZES, regression_table, right_side
+
+TERMS, NUMBERS = right_side(5, (4,)), right_side(5).split(" + ")
 
 
 def table(rows, numbers, levels=()):
@@ -14,6 +16,13 @@ def table(rows, numbers, levels=()):
     data, rng = regression_table(rows, numbers, levels), np.random.default_rng(1)
     noise = {f"x{j}": rng.permutation(data[f"x{j}"].to_numpy()) for j in range(1, numbers, 2)}
     return data.assign(**noise, fold=np.arange(rows) % 5)
+
+
+def mixed_table(rows):
+    """Five numbers, a factor as text, weights and a few gaps."""
+    data, rng = regression_table(rows, 5, (4,), text=True), np.random.default_rng(1)
+    data.loc[rng.choice(rows, rows // 50, replace=False), "x1"] = np.nan
+    return data.assign(fold=np.arange(rows) % 5, w=rng.uniform(0.5, 2, rows))
 
 
 def standardised(data):
@@ -30,104 +39,105 @@ def rfecv(logit, data):
     RFECV(model, cv=5, scoring=f"neg_{loss}").fit(standardised(data), data["event" if logit else "y"])
 
 
-def rfe_job(name, rows, numbers, *, logit=False):
-    model = partial(sr.glm, family="binomial") if logit else sr.lm
+def first_fit(right, data, logit=False, **options):
+    if logit:
+        return sr.glm(f"event ~ {right}", data, family="binomial", **options)
+    return sr.lm(f"y ~ {right}", data, **options)
 
+
+def rfe_jobs(name, numbers, *, logit=False, most=None):
     def ours(data):
-        fit = model(f"{'event' if logit else 'y'} ~ {right_side(numbers)}", data)
-        assert len(sr.rfe(fit, folds=5).path) == numbers
+        assert len(sr.rfe(first_fit(right_side(numbers), data, logit), folds=5).path) == numbers
 
-    return Job(f"rfe, 5 folds, {name}", partial(table, rows, numbers), ours, {"RFECV": partial(rfecv, logit)})
-
-
-def printed_rfe_job(name, rows, numbers):
-    """Its p-values repeat the whole search on fifty halves of the rows, which no peer offers."""
-    fit = partial(sr.lm, f"y ~ {right_side(numbers)}")
-    return beside_our_fit(f"lm and a printed rfe, {name}", partial(table, rows, numbers), fit, lambda f: str(sr.rfe(f)))
+    peers = {"RFECV": partial(rfecv, logit)}
+    return at_each_size(f"rfe, 5 folds, {name}", partial(table, numbers=numbers), ours, peers, most=most)
 
 
-def step_job(name, rows, numbers, levels=(), *, logit=False):
-    formula = f"{'event' if logit else 'y'} ~ {right_side(numbers, levels)}"
-    model = partial(sr.glm, family="binomial") if logit else sr.lm
-    call = f"glm({formula}, binomial, d)" if logit else f"lm({formula}, d)"
-
-    def ours(data):
-        return sr.step(model(formula, data)).fit.statistics["aic"]
-
-    peers = {"R": R(f"AIC(step({call}, trace = 0))")}
-    return Job(f"step, {name}", partial(table, rows, numbers, levels), ours, peers)
+def printed_job(name, rows, numbers, levels=()):
+    """Its p-values repeat a search on fifty halves of the rows, which no peer offers."""
+    data, fit = partial(table, rows, numbers, levels), partial(first_fit, right_side(numbers, levels))
+    return beside_our_fit(f"lm and a printed rfe, {name}", data, fit, lambda fit: str(sr.rfe(fit)))
 
 
-def subset_job(name, rows, numbers, response="y"):
+def step(right, data, logit=False, **options):
+    return sr.step(first_fit(right, data.dropna(), logit, **options)).fit.statistics["aic"]
+
+
+def step_in_r(call):
+    return {"R": R(f"d <- na.omit(d); AIC(step({call}, trace = 0))")}
+
+
+def subsets(response, numbers):
     formula = f"{response} ~ {right_side(numbers)}"
 
-    def data():
+    def data(rows):
         return table(rows, numbers).assign(noise=np.random.default_rng(2).normal(size=rows))
 
     def ours(data):
         return sr.best_subset(sr.lm(formula, data)).path["rss"].to_numpy()
 
-    leaps = R(f"summary(regsubsets({formula}, d, nvmax = {numbers}))$rss", ("leaps",))
-    return Job(f"best_subset, {name}", data, ours, {"leaps": leaps})
+    return data, ours, {"leaps": R(f"summary(regsubsets({formula}, d, nvmax = {numbers}))$rss", ("leaps",))}
 
 
-def cross_val_predict(data, degree=1):
-    from sklearn import linear_model, model_selection, preprocessing
-
-    columns = standardised(data)
-    columns = columns if degree == 1 else np.hstack([columns[:, 1:], columns[:, :1] ** np.arange(1, degree + 1)])
-    folds = model_selection.PredefinedSplit(data["fold"])
-    scaled = preprocessing.scale(columns) if degree > 1 else columns
-    predicted = model_selection.cross_val_predict(linear_model.LinearRegression(), scaled, data["y"], cv=folds)
-    return np.sqrt(np.mean((predicted - data["y"]) ** 2))
+def subset_job(name, response):
+    data, ours, peers = subsets(response, 25)
+    return Job(f"best_subset, 2k rows, {name}", partial(data, 2000), ours, peers)
 
 
-def cv_job(name, rows, numbers):
-    def ours(data):
-        return sr.cv(sr.lm(f"y ~ {right_side(numbers)}", data), "fold").rmse
-
-    return Job(f"cv, 5 folds, {name}", partial(table, rows, numbers), ours, {"scikit-learn": cross_val_predict})
+def mutual_information(data):
+    sr.mutual_information(first_fit(TERMS, data))
 
 
-def logit_cv(data):
-    from sklearn import linear_model, metrics, model_selection
+def mutual_info_regression(data):
+    from sklearn.feature_selection import mutual_info_regression
 
-    model, folds = linear_model.LogisticRegression(C=np.inf), model_selection.PredefinedSplit(data["fold"])
-    chances = model_selection.cross_val_predict(
-        model, standardised(data), data["event"], cv=folds, method="predict_proba"
-    )
-    return metrics.log_loss(data["event"], chances)
+    data = data.dropna()
+    mutual_info_regression(data[NUMBERS].assign(f0=data["f0"].factorize()[0]), data["y"], discrete_features=[5])
 
 
-def tuned_degree(data):
-    fit = sr.lm(f"y ~ poly(x0, k) + {right_side(10).removeprefix('x0 + ')}", data, context={"k": 1})
-    return sr.tune(fit, {"k": range(1, 7)}, folds="fold").tidy()["rmse"][0]
-
+CROSSED = f"{TERMS} + x0:f0 + x1:x2"
+PRUNE = f"""
+d <- na.omit(d); f <- lm(y ~ {TERMS}, d)
+while (max(v <- vif(f)[, 3]^2) > 1.15) f <- update(f, paste('~ . -', names(which.max(v)))); length(coef(f))
+"""
 
 JOBS = [
-    rfe_job("20k rows, 66 terms", 20_000, 66),
-    rfe_job("300 rows, 12 terms", 300, 12),
-    rfe_job("logit, 20k rows, 20 terms", 20_000, 20, logit=True),
-    printed_rfe_job("20k rows, 66 terms", 20_000, 66),
-    step_job("20k rows, 66 terms", 20_000, 66),
-    step_job("300 rows, 10 numbers and 2 factors", 300, 10, (4, 7)),
-    step_job("logit, 5k rows, 16 terms", 5_000, 16, logit=True),
-    subset_job("2k rows, 25 terms", 2_000, 25),
-    subset_job("2k rows, 25 terms of pure noise", 2_000, 25, "noise"),
-    cv_job("1M rows, 12 terms", 1_000_000, 12),
-    cv_job("20k rows, 12 terms", 20_000, 12),
-    cv_job("300 rows, 12 terms", 300, 12),
-    Job(
-        "cv, 5 folds, logit, 50k rows, 20 terms",
-        partial(table, 50_000, 20),
-        lambda data: sr.cv(sr.glm(f"event ~ {right_side(20)}", data, family="binomial"), "fold").log_loss,
-        {"scikit-learn": logit_cv},
-        answer_rtol=1e-4,
+    *rfe_jobs("12 terms", 12),
+    # Three runs on 1M rows would take a minute with the peer's.
+    *rfe_jobs("logit, 20 terms", 20, logit=True, most=20_000),
+    rfe_jobs("66 terms", 66)[1],
+    *(printed_job(f"{size}, 12 terms", rows, 10, (4, 7)) for size, rows in SIZES.items()),
+    printed_job("20k rows, 66 terms", 20_000, 66),
+    printed_job("20k rows, 300 terms", 20_000, 300),
+    printed_job("20k rows, a factor of 600 levels", 20_000, 10, (600,)),
+    *at_each_size(
+        "step, weights and interactions",
+        mixed_table,
+        partial(step, CROSSED, weights="w"),
+        step_in_r(f"lm(y ~ {CROSSED}, d, weights = w)"),
+    ),
+    *at_each_size(
+        "step, logit with interactions",
+        mixed_table,
+        partial(step, CROSSED, logit=True),
+        step_in_r(f"glm(event ~ {CROSSED}, binomial, d)"),
     ),
     Job(
-        "tune, 6 degrees, 5 folds, 20k rows, 10 terms",
-        partial(table, 20_000, 10),
-        tuned_degree,
-        {"scikit-learn": lambda data: min(cross_val_predict(data, degree) for degree in range(1, 7))},
+        "step, 20k rows, 66 terms",
+        partial(table, 20_000, 66),
+        partial(step, right_side(66)),
+        step_in_r(f"lm(y ~ {right_side(66)}, d)"),
+    ),
+    *at_each_size("best_subset, 15 terms", *subsets("y", 15)),
+    subset_job("25 terms", "y"),
+    subset_job("25 terms of pure noise", "noise"),
+    *at_each_size(
+        "lm and prune",
+        mixed_table,
+        lambda data: len(sr.prune(first_fit(TERMS, data.dropna()), vif=1.15).fit.coef),
+        {"R": R(PRUNE, ("car",))},
+    ),
+    *at_each_size(
+        "lm and mutual_information", mixed_table, mutual_information, {"scikit-learn": mutual_info_regression}
     ),
 ]
