@@ -21,7 +21,7 @@ def design_triangle(design: Design, weights: Array | None) -> Array:
     factors = [block for block in design.blocks if block.by_cell and block.codes is not None]
     widest = max(factors, key=lambda block: len(block.columns), default=None)
     large = design.rows * design.width**2 > SMALL_EXPANSION and design.rows > 2 * design.width
-    if widest is None or not large or 3 * len(widest.columns) < max(design.width, 24):
+    if widest is None or not large or 3 * len(widest.columns) < max(design.width, 48):
         return _chunked_triangle(design, functools.partial(_weighted_rows, design, roots))
     return qr_triangle(_rows_by_cell(design, roots, widest))
 

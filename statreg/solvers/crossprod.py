@@ -18,7 +18,7 @@ from statreg.core.memory import require_square
 from statreg.core.parallel import SPAN_ROWS, for_each, in_threads, spans
 
 # Up to this many columns, expanding a factor costs less than summing by its cells.
-NARROW_FACTOR = 5
+NARROW_FACTOR = 8
 # Up to this many elements, expanding the whole design costs less than any bookkeeping.
 SMALL_DESIGN = 60_000
 
@@ -100,9 +100,9 @@ def gram(design: Design, weights: Array | None = None) -> Array:
             scale = np.sqrt(scale)
             columns *= scale
         dense = (columns * scale if signed else columns) @ columns.T
-        return dense, layout.indicators(rows, scale) @ layout.by_row(columns) if layout.grouped else np.empty(
-            (0, width)
-        )
+        if not layout.grouped:
+            return dense, np.empty((0, width))
+        return dense, layout.indicators(rows, scale) @ layout.by_row(columns)
 
     dense, cross = np.zeros((width, width)), np.zeros((layout.starts[-1], width))
     for dense_part, cross_part in in_threads(chunk_products, spans(design.rows, layout.chunk)):
@@ -146,6 +146,21 @@ def transposed_times(design: Design, vector: Array) -> Array:
         return part
 
     return sum(in_threads(chunk_product, spans(design.rows, layout.chunk)), np.zeros(design.width))
+
+
+def cross_products(design: Design, vectors: Array) -> Array:
+    """X'V, where V has these vectors as its columns."""
+    layout = _Layout(design)
+
+    def chunk_products(rows: slice) -> Array:
+        part = np.empty((design.width, len(vectors)))
+        part[layout.columns] = layout.expand(rows) @ vectors[:, rows].T
+        by_cell = layout.indicators(rows, None) @ vectors[:, rows].T if layout.grouped else part
+        for block, cells in layout.cell_ranges():
+            part[block.columns] = block.to_columns(by_cell[cells])
+        return part
+
+    return sum(in_threads(chunk_products, spans(design.rows, layout.chunk)), np.zeros((design.width, len(vectors))))
 
 
 def row_quadratic_forms(design: Design, matrix: Array) -> Array:

@@ -309,7 +309,11 @@ def _truly_aliased(rows: Rows, factored: _Factored) -> bool:
         products = rows.reduce(partial(_residual_products, factored.shift, mixture), operator.add)
         if products[-1] <= len(allowed):
             return True
-        mixture -= factored.correction(products)
+        step = factored.correction(products)
+        if step @ products < products[-1] / 2:
+            # Most of what is left lies outside the kept columns.
+            return False
+        mixture -= step
     return False
 
 

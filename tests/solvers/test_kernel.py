@@ -22,7 +22,7 @@ def random_design(rng, rows, kinds):
         part, coding = np.ones((rows, 1)), None
         if kind != "number":
             if kind != "same factor" or codes is None:
-                cells = int(rng.choice([3, 12]))
+                cells = int(rng.choice([3, 20]))
                 codes = rng.integers(0, cells, rows).astype(np.int8)
             coding = rng.normal(size=(cells, cells - 1)) if kind == "contrasts" else np.arange(1, cells)
             part = (coding if coding.ndim == 2 else np.eye(cells)[:, coding])[codes]
