@@ -52,6 +52,9 @@ def job(name, data, terms, *, weights=None, fast=("glum", "pyfixest", "fixest"),
     in_r = formula.replace("**", "^"), "" if weights is None else f", weights = d${weights}"
     peers = {peer.__name__: partial(peer, formula, weights) for peer in (glum, pyfixest, statsmodels)}
     peers["fixest"] = R("tstat(feols({}, d, vcov = 'iid', nthreads = 0{}))['x0']".format(*in_r), ("fixest",))
+    if "year" in terms:
+        # fixest's cross-products lose the cubic, whose coefficients it gets wrong by half, so only its time counts.
+        peers["fixest"] = R(f"{peers['fixest'].code}; NULL", ("fixest",))
     peers["R"] = R("coef(summary(lm({}, d{})))['x0', 3]".format(*in_r), ("splines",))
     peers = {label: peer for label, peer in peers.items() if label not in without}
     slow = {label: peers.pop(label) for label in list(peers) if label not in fast}
@@ -62,14 +65,27 @@ def plain(name, rows, numbers, levels=(), **options):
     return job(name, partial(regression_table, rows, numbers, levels), right_side(numbers, levels), **options)
 
 
+def sized(name, table, terms, *, on_many=("glum",), **options):
+    """At each size. R is the one to beat on few rows, and the peers in `on_many` on many."""
+    fast = {200: ("pyfixest", *on_many) if "R" in options.get("without", ()) else ("R",), 20_000: ("R", *on_many)}
+    return [
+        job(f"{name}, {size}", partial(table, rows), terms, fast=fast.get(rows, on_many), **options)
+        for size, rows in SIZES.items()
+    ]
+
+
 def with_gaps(rows):
     table = regression_table(rows, 10, (30,))
     gaps = np.random.default_rng(1).random((3, rows)) < 0.03
     return table.assign(**{f"x{j}": table[f"x{j}"].mask(gaps[j]) for j in range(3)})
 
 
-def with_years(rows):
-    return regression_table(rows, 8, (12,)).assign(year=1990.0 + np.arange(rows) % 30)
+def with_weights(rows):
+    return regression_table(rows, 10, (12,)).assign(w=np.random.default_rng(1).uniform(0.5, 2, rows))
+
+
+def with_years(rows, levels=12):
+    return regression_table(rows, 8, (levels,)).assign(year=1950.0 + np.arange(rows) % 70)
 
 
 def fitted(rows):
@@ -94,6 +110,7 @@ def after_fit(name, rows, call, in_statsmodels, in_r):
     return Job(name, data, lambda table: call(fits["ours"], table), peers)
 
 
+CUBIC = f"{right_side(8, (12,))} + year + I(year**2) + I(year**3)"
 ALL = ("glum", "pyfixest", "fixest", "statsmodels", "R")
 JOBS = [
     plain("OLS, 1M rows, 20 numbers", MILLION, 20, fast=ALL),
@@ -102,46 +119,51 @@ JOBS = [
     plain("OLS, 200 rows, 5 numbers, a factor", 200, 5, (4,), fast=ALL),
     plain("OLS, 10M rows, 5 numbers", 10 * MILLION, 5, fast=["glum"], without=ALL[1:]),
     plain("OLS, 20k rows, 1,000 numbers", 20_000, 1000, fast=["glum"], without=["pyfixest", "statsmodels"]),
-    plain("OLS, 200k rows, a factor of 5,000 levels", 200_000, 5, (5000,), fast=["glum"], without=ALL[1:]),
-    job(
-        "OLS, 1M rows, factors as text",
-        partial(regression_table, MILLION, 5, (40, 6), text=True),
-        right_side(5, (40, 6)),
-        fast=["glum"],
+    plain("OLS, 2k rows, 1,000 numbers", 2000, 1000, fast=["glum", "R"], without=["pyfixest", "statsmodels"]),
+    plain("OLS, 20k rows, a factor of 5,000 levels", 20_000, 5, (5000,), fast=["glum"], without=ALL[1:]),
+    plain("OLS, 1M rows, a factor of 5,000 levels", MILLION, 5, (5000,), fast=["glum"], without=ALL[1:]),
+    *sized(
+        "OLS, factors as text", partial(regression_table, numbers=5, levels=(12, 6), text=True), right_side(5, (12, 6))
     ),
-    job("OLS, 1M rows, 9% incomplete", partial(with_gaps, MILLION), right_side(10, (30,)), fast=["glum", "fixest"]),
-    job(
-        "WLS, 1M rows",
-        lambda: regression_table(MILLION, 10, (12,)).assign(w=np.random.default_rng(1).uniform(0.5, 2, MILLION)),
-        right_side(10, (12,)),
-        weights="w",
-        fast=["glum", "fixest"],
-    ),
-    job(
-        "OLS, 1M rows, factor × number and factor × factor",
-        partial(regression_table, MILLION, 3, (12, 6)),
+    *sized("OLS, 9% incomplete", with_gaps, right_side(10, (30,)), on_many=("glum", "fixest")),
+    *sized("WLS", with_weights, right_side(10, (12,)), weights="w", on_many=("glum", "fixest")),
+    *sized(
+        "OLS, factor × number and factor × factor",
+        lambda rows: regression_table(rows, 3, (12, 6) if rows > 200 else (4, 3)),
         "x0 + x1 * f0 + x2 + f0 * f1",
-        fast=["glum"],
     ),
-    job(
-        "OLS, 1M rows, a cubic in the year (QR path)",
-        partial(with_years, MILLION),
-        f"{right_side(8, (12,))} + year + I(year**2) + I(year**3)",
-        fast=["fixest"],
+    *sized(
+        "OLS, a cubic in the year (QR path)",
+        with_years,
+        CUBIC,
+        on_many=("fixest", "R"),
         without=["glum", "statsmodels"],
     ),
     job(
-        "OLS, 1M rows, two B-splines",
-        partial(regression_table, MILLION, 3),
+        "OLS, a cubic in the year and 300 levels (QR path), 100k rows",
+        partial(with_years, 100_000, 300),
+        CUBIC,
+        fast=["fixest", "R"],
+        without=["glum", "statsmodels"],
+    ),
+    *sized(
+        "OLS, two B-splines",
+        partial(regression_table, numbers=3),
         "x0 + bs(x1, df=10) + bs(x2, df=10)",
-        fast=["R"],
+        on_many=("R",),
         without=["fixest", "glum"],
     ),
-    job(
-        "OLS, 1M rows, Polars input",
-        lambda: pl.from_pandas(regression_table(MILLION, 10, (12,))),
+    *sized(
+        "OLS, two orthogonal polynomials",
+        partial(regression_table, numbers=3),
+        "x0 + poly(x1, 4) + poly(x2, 4)",
+        on_many=("R",),
+        without=["glum", "statsmodels"],
+    ),
+    *sized(
+        "OLS, Polars input",
+        lambda rows: pl.from_pandas(regression_table(rows, 10, (12,))),
         right_side(10, (12,)),
-        fast=["glum"],
         without=["R", "fixest", "statsmodels"],
     ),
     after_fit(
@@ -161,11 +183,24 @@ JOBS = [
         )
         for size, rows in SIZES.items()
     ),
-    after_fit(
-        "summary as text, 20k rows",
-        20_000,
-        lambda fit, _: str(fit.summary()) and None,
-        lambda fit, _: str(fit.summary()) and None,
-        "capture.output(summary(fit)); NULL",
+    *(
+        after_fit(
+            f"predict, {size}",
+            rows,
+            lambda fit, d: fit.predict(d).iloc[0],
+            lambda fit, d: fit.predict(d).iloc[0],
+            "predict(fit, d)[1]",
+        )
+        for size, rows in SIZES.items()
+    ),
+    *(
+        after_fit(
+            f"summary as text, {size}",
+            rows,
+            lambda fit, _: str(fit.summary()) and None,
+            lambda fit, _: str(fit.summary()) and None,
+            "capture.output(summary(fit)); NULL",
+        )
+        for size, rows in SIZES.items()
     ),
 ]
