@@ -124,6 +124,9 @@ class Fit(Protocol):
     @property
     def is_pooled(self) -> bool: ...
 
+    def row_influence(self) -> dict[str, Array] | None:
+        """The leverages and scaled residuals of `augment()`, if the model has them."""
+
     @property
     def training(self) -> Training | None: ...
 

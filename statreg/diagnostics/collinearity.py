@@ -1,5 +1,6 @@
 """Variance inflation and the condition number."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from statreg.core.errors import FitWarning, UnsupportedError, listing, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import public
 from statreg.core.protocols import Parametric, fit_within, is_parametric, require_parametric
+from statreg.core.tabular import frame_of
 
 
 @public
@@ -26,31 +28,34 @@ def vif(fit: Any) -> pd.DataFrame:
     if sum(map(len, estimates.terms.values())) == len(estimates.names) and not fit.encoder.terms.intercept:
         warn("The model has no intercept, so these VIFs also reflect how far the columns lie from zero.", FitWarning)
     covariance = _design_covariance(fit).matrix
-    known = np.isfinite(covariance.diagonal())
+    known = np.isfinite(covariance.diagonal()).tolist()
     groups = {term: [j for j in columns if known[j]] for term, columns in estimates.terms.items()}
     if aliased := [term for term, columns in estimates.terms.items() if len(groups[term]) < len(columns)]:
         warn(f"Aliased columns of {listing(aliased)} are left out of these VIFs.", FitWarning)
-    factors, df = inflation(covariance, list(groups.values())), np.array([len(group) for group in groups.values()])
-    with np.errstate(over="ignore"):
-        columns = {"vif": np.exp(factors), "df": df, "adjusted": np.exp(factors / (2 * df))}
-    return pd.DataFrame({"term": list(groups), **columns})
+    df = np.array([len(group) for group in groups.values()])
+    order, members = np.argsort(-df)[: np.count_nonzero(df)], list(groups.values())
+    columns, widest = np.array([j for i in order for j in members[i]], dtype=int), df.max()
+    scale = np.sqrt(covariance.diagonal()[columns])
+    matrix, logs = covariance[columns[:, None], columns] / scale / scale[:, None], np.full(len(df), np.inf)
+    with contextlib.suppress(np.linalg.LinAlgError):
+        rest, across = matrix[widest:, widest:], matrix[:widest, widest:]
+        given = rest - across.T @ np.linalg.solve(matrix[:widest, :widest], across)
+        logs[order] = inflation(rest, given, df[order[1:]].tolist())
+    return frame_of({"term": list(groups), "vif": np.exp(logs), "df": df, "adjusted": np.exp(logs / (2 * df))})
 
 
-def inflation(matrix: Array, groups: Sequence[Sequence[int]]) -> Array:
-    """Each group's log GVIF against the others. A matrix of cross-products and its inverse give the same."""
-    columns = [j for group in groups for j in group]
-    scale = np.sqrt(matrix.diagonal()[columns])
-    correlation = matrix[np.ix_(columns, columns)] / np.outer(scale, scale)
-    try:
-        inverse = np.linalg.inv(correlation)
-    except np.linalg.LinAlgError:
-        return np.full(len(groups), np.inf)
-    logs, start = np.full(len(groups), np.inf), 0
-    for i, group in enumerate(groups):
-        own = slice(start, start := start + len(group))
-        if group:
-            logs[i] = max(np.linalg.slogdet(correlation[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1], 0)
-    return logs
+def inflation(rest: Array, given: Array, widths: Sequence[int]) -> Array:
+    """The log GVIF of a first term, and then of each term of these `widths`, against all the others.
+
+    `rest` is the later terms' block of the cross-products, or of their inverse, and `given` its Schur complement
+    once the first term is taken out. So a factor of many levels, put first, is never inverted.
+    """
+    inverse, stops = np.linalg.inv(given), np.cumsum(widths, dtype=int)
+    logs = np.log(np.abs(rest.diagonal() * inverse.diagonal()))[stops - 1]
+    for i in (i for i, width in enumerate(widths) if width > 1):
+        own = slice(stops[i] - widths[i], stops[i])
+        logs[i] = np.linalg.slogdet(rest[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1]
+    return np.maximum([np.linalg.slogdet(rest)[1] - np.linalg.slogdet(given)[1], *logs], 0)
 
 
 @public

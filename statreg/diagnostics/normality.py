@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy import special
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.distributions import chi_squared_p_value
 from statreg.core.errors import DataError, OptionError
 from statreg.core.options import one_of, public
@@ -45,8 +45,9 @@ def normality_test(values: Array, method: str | None = None) -> TestResult:
     name, symbol, least, test = _METHODS[method]
     if len(values) < least or values.min() == values.max():
         raise DataError(f"The {name} test needs at least {least} values, not all equal; there are {len(values):,}.")
-    statistic, p_value = test((values - values.mean()) / values.std(ddof=1))
-    skew, excess = shape(values)
+    scores = values - values.mean()
+    scores /= math.sqrt(sum_of_squares(scores) / (len(scores) - 1))
+    (statistic, p_value), (skew, excess) = test(scores), shape(scores)
     return TestResult(
         name=f"{name} test",
         null="the errors are normal",
@@ -61,9 +62,9 @@ def normality_test(values: Array, method: str | None = None) -> TestResult:
 def shape(values: Array) -> tuple[float, float]:
     """Skew and excess kurtosis, by moments."""
     centred = values - values.mean()
-    centred /= centred.std()
+    centred /= np.sqrt(sum_of_squares(centred) / len(values))
     squares = centred * centred
-    return float(np.einsum("i,i->", squares, centred)) / len(values), float(np.mean(squares * squares)) - 3
+    return float(np.einsum("i,i->", squares, centred)) / len(values), sum_of_squares(squares) / len(values) - 3
 
 
 def _shapiro(scores: Array) -> tuple[float, float]:

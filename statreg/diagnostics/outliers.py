@@ -13,6 +13,8 @@ from statreg.core.errors import OptionError, UnsupportedError, counted, did_you_
 from statreg.core.options import proportion, public
 from statreg.core.protocols import require_parametric
 from statreg.core.results import TestResult
+from statreg.core.tabular import frame_of, labels
+from statreg.core.training import WorkingProblem
 from statreg.diagnostics.residuals import Residuals, residuals_to_test
 
 MOST_DFBETAS = 100_000_000
@@ -31,7 +33,7 @@ def outlier_test(fit: Any, cutoff: float = 0.05) -> OutlierTest:
     """Test the largest studentized residual, with Bonferroni's correction, as `car::outlierTest` does."""
     residuals, columns = _with_influence(fit, "outlier_test()")
     student, df = columns["student_resid"], residuals.df - 1 if residuals.family == "gaussian" else np.inf
-    size = np.nan_to_num(np.abs(student), posinf=np.inf)
+    size = np.fmax(np.abs(student), 0)
     count, worst = int(np.count_nonzero(~np.isnan(student))), int(size.argmax())
     if not count or residuals.df < 2:
         raise UnsupportedError("outlier_test() needs at least 2 residual degrees of freedom.")
@@ -40,9 +42,8 @@ def outlier_test(fit: Any, cutoff: float = 0.05) -> OutlierTest:
     p_values, index = t_p_value(student[far], df), residuals.training.index
     table = {"student_resid": student[far], "unadjusted_p": p_values, "p_value": count * p_values}
     unadjusted = float(t_p_value(student[worst], df))
-    past = f"{counted(len(far), 'row')} past the cutoff of {cutoff:g}" + (
-        f": {listing(index[far])}" if len(far) else ""
-    )
+    furthest = index[far]
+    past = f"{counted(len(far), 'row')} past the cutoff of {cutoff:g}" + f": {listing(furthest)}" * bool(len(far))
     return OutlierTest(
         name="Bonferroni outlier test",
         null="no row's mean is shifted from the model's",
@@ -53,7 +54,7 @@ def outlier_test(fit: Any, cutoff: float = 0.05) -> OutlierTest:
         details={"unadjusted_p": unadjusted},
         notes=(f"The furthest row is '{index[worst]}'. {past}.",),
         row=index[worst],
-        outliers=pd.DataFrame(table, index[far]),
+        outliers=frame_of(table, furthest),
     )
 
 
@@ -63,7 +64,7 @@ def influence(fit: Any) -> pd.DataFrame:
     residuals, columns = _with_influence(fit, "influence()")
     dffits = _deletion_scores(residuals, columns) * np.sqrt(columns["hat"])
     table = {"hat": columns["hat"], "cooks_d": columns["cooks_d"], "dffits": dffits}
-    return pd.DataFrame(table | {"student_resid": columns["student_resid"]}, residuals.training.index)
+    return frame_of(table | {"student_resid": columns["student_resid"]}, residuals.training.index)
 
 
 @public
@@ -81,17 +82,21 @@ def dfbetas(fit: Any, coefficients: str | Sequence[str] | None = None) -> pd.Dat
         )
     pulls = unit_pulls(residuals, slice(None), np.array([known.index(name) for name in names], dtype=int))
     pulls *= _deletion_scores(residuals, columns)[:, None]
-    return pd.DataFrame(pulls, residuals.training.index, names, copy=False)
+    return pd.DataFrame(pulls, residuals.training.index, labels(names), copy=False)
+
+
+def coefficient_directions(working: WorkingProblem, chosen: Rows) -> tuple[Array, Array]:
+    """For these coefficients, their rows of the inverse of X'WX over the conditioned columns, and its diagonal."""
+    directions = working.conditioner.restore(working.bread)[chosen]
+    return directions, working.conditioner.restore(directions.T)[chosen].diagonal()
 
 
 def unit_pulls(residuals: Residuals, rows: Rows, chosen: Rows = slice(None)) -> Array:
     """Each coefficient's move, in standard errors, when one of these rows' scaled responses moves by one SD."""
     working = residuals.working
     assert working is not None
-    directions = working.conditioner.restore(working.bread)
-    errors = np.sqrt(working.conditioner.restore(directions.T).diagonal())
-    directions = (directions / errors[:, None])[chosen]
-    design = working.conditioned.take(rows)
+    directions, variances = coefficient_directions(working, chosen)
+    directions, design = directions / np.sqrt(variances)[:, None], working.conditioned.take(rows)
     pulls = np.empty((design.rows, len(directions)))
     for part in design.chunks():
         pulls[part] = design.dense(part) @ directions.T

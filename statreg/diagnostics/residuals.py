@@ -87,15 +87,10 @@ class Residuals:
 
     @cached_property
     def influence(self) -> dict[str, Array] | None:
-        """The columns of `augment()`, if they include leverage."""
-        if self.working is None:
-            return None
-        model: Any = self.fit
         try:
-            table = model.augment()
+            return None if self.working is None else self.fit.row_influence()
         except UnsupportedError:
             return None
-        return {name: column.to_numpy() for name, column in table.items()} if "student_resid" in table else None
 
     @cached_property
     def standardised(self) -> Array:

@@ -139,9 +139,9 @@ def _moments(design: Design, roots: Array, bread: Array) -> tuple[float, float]:
     corners = ends[::3].T @ ends[::3]
     beside = ends[::3].T @ ends[1:3]
     first = bread @ (2 * same - apart - corners)
-    second = bread @ (6 * same - 4 * apart + _lagged_form(design, roots, 2) - 4 * corners + beside + beside.T)
+    second = 6 * same - 4 * apart + _lagged_form(design, roots, 2) - 4 * corners + beside + beside.T
     trace = 2 * count - 2 - np.trace(first)
-    square_trace = 6 * count - 8 - 2 * np.trace(second) + np.sum(first * first.T)
+    square_trace = 6 * count - 8 - 2 * np.vdot(bread, second) + np.einsum("ij,ji->", first, first)
     return trace / df, 2 * (square_trace - trace**2 / df) / (df * (df + 2))
 
 

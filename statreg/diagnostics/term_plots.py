@@ -9,6 +9,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, UnsupportedError, did_you_mean, listing
 from statreg.core.options import proportion
 from statreg.core.protocols import is_parametric, require_parametric, require_scored
+from statreg.diagnostics.outliers import coefficient_directions
 from statreg.diagnostics.residual_plots import largest, response_label, trend
 from statreg.diagnostics.residuals import Residuals, plain_fits, residuals_to_test, sample_rows
 from statreg.formula.coding import FactorCoding
@@ -78,15 +79,14 @@ def added_variable(fit: Any, *, terms: Names = None, named: int = 2, ax: Any = N
     else:
         chosen = _chosen_columns(terms, estimates.names, estimates.terms)
     _check_panels(len(chosen), tool)
-    directions = working.conditioner.restore(working.bread)
-    variances = working.conditioner.restore(directions.T).diagonal()
+    directions, variances = coefficient_directions(working, np.array(chosen))
     roots = 1.0 if working.weights is None else np.sqrt(working.weights)
     response = response_label(fit)
     with canvas(ax, len(chosen), size=_PANEL) as (figure, axes):
-        for j, panel in zip(chosen, axes, strict=True):
+        for j, direction, panel in zip(chosen, directions / variances[:, None], axes, strict=True):
             if not np.isfinite(estimates.values[j]):
                 raise OptionError(f"'{estimates.names[j]}' has no finite estimate, so it has no added-variable plot.")
-            x = roots * working.conditioned.times(directions[j] / variances[j])
+            x = roots * working.conditioned.times(direction)
             y = roots * working.residuals + estimates.values[j] * x
             scatter(panel, x, y, cells=100)
             ends = np.array([x.min(), x.max()])

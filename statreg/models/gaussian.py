@@ -76,8 +76,10 @@ class GaussianFit(ParametricFit):
     @by_partition
     def augment(self) -> pd.DataFrame:
         """For the rows used: fitted values, residuals, leverage, Cook's distance and scaled residuals."""
-        measures = influence_columns(require_scored(self, "augment()"), totals=whole_totals(self))
-        return self._augmented(self.residuals().to_numpy(), **measures)
+        return self._augmented(self.residuals().to_numpy(), **self.row_influence())
+
+    def row_influence(self) -> dict[str, Array]:
+        return influence_columns(require_scored(self, "augment()"), totals=whole_totals(self))
 
     def noise_variances(self, rows: NewRows, weights: Any) -> Array | float:
         return noise_variances(self, rows, weights)

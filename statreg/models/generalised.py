@@ -83,12 +83,15 @@ class GeneralisedFit(ParametricFit):
     @by_partition
     def augment(self) -> pd.DataFrame:
         """For the rows used: fitted means, deviance residuals, leverage, Cook's distance and scaled residuals."""
-        residuals = self.residuals().to_numpy()
+        measures = self.row_influence()
+        return self._augmented(measures.pop("resid"), **measures)
+
+    def row_influence(self) -> dict[str, Array]:
+        residuals, working = self.residuals().to_numpy(), require_scored(self, "augment()")
         # R studentises by a leave-one-out dispersion in all but these two families.
         fixed = self.family.name in ("binomial", "poisson")
-        working = require_scored(self, "augment()")
         measures = influence_columns(working, residuals, fixed_dispersion=fixed, totals=whole_totals(self))
-        return self._augmented(residuals, **measures)
+        return {"resid": residuals} | measures
 
 
 def _ones(weights: Array | None) -> Array | float:

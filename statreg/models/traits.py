@@ -33,3 +33,6 @@ class Traits:
     @property
     def parts(self) -> tuple[Any, ...]:
         return (self,)
+
+    def row_influence(self) -> dict[str, Any] | None:
+        return None

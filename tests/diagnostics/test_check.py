@@ -45,6 +45,15 @@ def test_sound_models_get_clean_reports(rows, draws):
     assert np.mean(clean) >= 0.96
 
 
+@pytest.mark.filterwarnings("ignore::statreg.FitWarning")
+def test_sparse_counts_are_named_as_such_and_raise_no_other_alarm():
+    tables = (simulate(60, seed) for seed in range(40))
+    tables = (d.assign(few=np.random.default_rng(i).poisson(np.exp(d["mean"] - 4))) for i, d in enumerate(tables))
+    found = [set(problems(sr.glm("few ~ x + z + g", d, family="poisson"))) for d in tables if d["few"].sum() > 1]
+    assert all("events" in checks for checks in found)
+    assert sum(bool(checks - {"events", "fitting"}) for checks in found) <= 1
+
+
 def test_many_small_groups_raise_no_false_alarm():
     for seed in range(4):
         table = simulate(3000, seed).assign(trio=np.arange(3000) // 3, dozen=np.arange(3000) // 12)

@@ -8,13 +8,12 @@ from statreg.core.arrays import take
 from statreg.core.design import Design
 from statreg.core.errors import listing
 from statreg.core.protocols import is_parametric
+from statreg.diagnostics.auxiliary import unit_cholesky
 from statreg.diagnostics.checks.evidence import Evidence, Finding, graded, passed, problem, skipped
 from statreg.diagnostics.collinearity import inflation
 from statreg.solvers.crossprod import gram
-from statreg.solvers.triangular import ordered_cholesky
 
 LEAST_VIF = 10.0
-LEAST_EVENTS = 3.0
 
 
 def check_collinearity(evidence: Evidence) -> Finding:
@@ -27,17 +26,18 @@ def check_collinearity(evidence: Evidence) -> Finding:
     design, working = evidence.design, evidence.working
     if working is not None and working.design is not evidence.training.design and working.design.width == design.width:
         design = working.design.take(evidence.sample)
-    columns = [j for group in groups.values() for j in group]
+    # The widest term goes first, so that all that is needed of it lies in a small corner of the factor.
+    by_width = sorted(groups, key=lambda name: -len(groups[name]))
+    columns = [j for name in by_width for j in groups[name]]
     design = Design.constant(design.rows).join(design.select(np.array(columns)))
-    products = gram(design.shifted(design.centres()), take(evidence.weights, evidence.sample))
-    scale = np.sqrt(products.diagonal())
-    scale[scale == 0] = 1
-    kept, root = ordered_cholesky(products / np.outer(scale, scale))
-    # Past its first row and column, the factor is that of the centred columns.
+    kept, root, _ = unit_cholesky(gram(design.shifted(design.centres()), take(evidence.weights, evidence.sample)))
     position = {columns[j - 1]: i for i, j in enumerate(kept[1:])}
-    groups = {name: own for name, group in groups.items() if (own := [position[j] for j in group if j in position])}
-    logs = inflation(root[1:, 1:].T @ root[1:, 1:], list(groups.values()))
-    factors = {name: float(np.exp(log / len(groups[name]))) for name, log in zip(groups, logs, strict=True)}
+    groups = {name: own for name in by_width if (own := [position[j] for j in groups[name] if j in position])}
+    widest, *others = [len(own) for own in groups.values()] or [0]
+    # Past its first row and column, the factor is that of the centred columns.
+    whole, corner = root[1:, 1 + widest :], root[1 + widest :, 1 + widest :]
+    logs = inflation(whole.T @ whole, corner.T @ corner, others)
+    factors = {name: float(np.exp(log / len(groups[name]))) for name, log in zip(groups, logs, strict=False)}
     high = sorted((name for name in factors if factors[name] >= LEAST_VIF), key=lambda name: -factors[name])
     largest = max(factors.values(), default=1.0)
     if not high:
@@ -65,17 +65,15 @@ def _main_effects(evidence: Evidence) -> dict[str, list[int]]:
 
 
 def check_events(evidence: Evidence) -> Finding | None:
-    if evidence.fit.outcome != "binary" or evidence.working is None:
+    if (events := evidence.events) is None:
         return None
-    training = evidence.training
-    trials = np.ones(evidence.count) if training.weights is None else training.weights
-    events = float(np.sum(trials * training.response))
-    rarer, slopes = min(events, trials.sum() - events), max(evidence.count - evidence.df - 1, 1)
-    seen = f"The rarer outcome occurs {rarer:,.0f} times, or {rarer / slopes:,.1f} for each coefficient."
-    if rarer / slopes >= LEAST_EVENTS or evidence.fit.is_bias_corrected:
+    binary = evidence.fit.outcome == "binary"
+    lead = f"The rarer outcome occurs {events:,.0f} times" if binary else f"The counts add up to {events:,.0f}"
+    seen = f"{lead}, or {events / evidence.slopes:,.1f} for each coefficient."
+    if not evidence.is_sparse or evidence.fit.is_bias_corrected:
         return passed(seen)
     return problem(
         "moderate",
         f"{seen} With so few, estimates are too far from zero and Wald tests are unreliable.",
-        'Use method="firth", or fewer terms.',
+        "Use fewer terms." if evidence.family == "negative_binomial" else 'Use method="firth", or fewer terms.',
     )

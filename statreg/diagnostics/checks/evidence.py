@@ -11,14 +11,15 @@ from statreg.core.arrays import Array, Rows
 from statreg.core.design import Design
 from statreg.core.errors import listing
 from statreg.diagnostics.correlation import centred_ranks
-from statreg.diagnostics.residuals import Residuals, sample_rows
+from statreg.diagnostics.residuals import KNOWN_DISPERSION, Residuals, sample_rows
 from statreg.formula.coding import NumberCoding
 
 # Each rule's chance of a false alarm, so that a sound model passes all of them about 99 times in 100.
 ALPHA = 0.002
 # A pattern large enough to matter shows plainly in this many rows. Single rows are sought among all of them.
 PATTERN_ROWS = 20_000
-FITTED = "the fitted value"
+LEAST_EVENTS = 3.0
+FITTED, FEW_EVENTS = "the fitted value", "there are too few events"
 
 Status = Literal["problem", "passed", "skipped"]
 Severity = Literal["high", "moderate", "low", ""]
@@ -94,6 +95,29 @@ class Evidence(Residuals):
     def ranks(self) -> dict[str, Array]:
         """Ranks keep a few far values from making a pattern."""
         return {name: centred_ranks(values) for name, values in self.axes.items()}
+
+    @cached_property
+    def events(self) -> float | None:
+        """What a binomial or count model learns from: the occurrences of the rarer outcome, or the total count."""
+        response, weights = self.training.response, self.training.weights
+        if self.working is None or not (self.fit.outcome == "binary" or self.family in KNOWN_DISPERSION):
+            return None
+        total = float(response.sum() if weights is None else np.sum(weights * response))
+        if self.fit.outcome == "binary":
+            return min(total, (self.count if weights is None else float(weights.sum())) - total)
+        # A response in fractions has no natural unit.
+        return max(total, float(np.count_nonzero(response)))
+
+    @property
+    def slopes(self) -> float:
+        """Absorbed effects bias the other estimates of a binomial model, but not those of a model of counts."""
+        spared = self.fit.absorbed and self.fit.outcome != "binary"
+        return max(self.training.design.width if spared else self.count - self.df - 1, 1)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether each event stands out so far that it would pass for a pattern, or for an influential row."""
+        return self.events is not None and self.events < LEAST_EVENTS * self.slopes
 
     def labels(self, positions: Array) -> list[Hashable]:
         labels: list[Hashable] = self.training.index[positions].tolist()

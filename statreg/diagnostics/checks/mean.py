@@ -1,17 +1,28 @@
 """Whether the residuals still hold a curve."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from statreg.core.arrays import Array, take
-from statreg.core.design import Design
 from statreg.core.distributions import chi_squared_p_value, f_p_value
-from statreg.diagnostics.checks.evidence import ALPHA, FITTED, Evidence, Finding, graded, passed, problem, skipped
+from statreg.diagnostics.auxiliary import unit_cholesky
+from statreg.diagnostics.checks.evidence import (
+    ALPHA,
+    FEW_EVENTS,
+    FITTED,
+    Evidence,
+    Finding,
+    graded,
+    passed,
+    problem,
+    skipped,
+)
 from statreg.formula.model_frame import groupings
 from statreg.formula.syntax import quote
-from statreg.solvers.crossprod import gram
-from statreg.solvers.triangular import ordered_cholesky, solve_upper
+from statreg.solvers.crossprod import cross_products, gram
+from statreg.solvers.triangular import solve_upper
 
 LEAST_SHARE = 0.01
 LEAST_LINK_SHIFT = 0.2
@@ -36,8 +47,9 @@ def check_curvature(evidence: Evidence) -> Finding:
         return skipped("there is no numeric predictor")
     if evidence.design.rows - evidence.design.width < 8:
         return skipped("there are too few rows")
-    batches = (names[start : start + _BATCH] for start in range(0, len(names), _BATCH))
-    curves = [curve for batch in batches for curve in _curves(evidence, batch, len(names))]
+    if evidence.is_sparse:
+        return skipped(FEW_EVENTS)
+    curves = list(_curves(evidence, names))
     if not curves:
         return passed("No clear curve is left in the residuals.")
     curves.sort(key=lambda curve: -curve.share)
@@ -75,49 +87,48 @@ def _has_unitless_link(evidence: Evidence) -> bool:
     return evidence.is_generalised and evidence.link_name in ("log", "logit", "probit", "cloglog")
 
 
-def _curves(evidence: Evidence, names: list[str], tried: int) -> list[_Curve]:
-    """Score tests for adding each variable's curve alone, from one matrix of cross-products."""
+def _curves(evidence: Evidence, names: list[str]) -> Iterator[_Curve]:
+    """Score tests for adding each variable's curve alone."""
     rows, weights = evidence.design.rows, take(evidence.weights, evidence.sample)
-    values = evidence.values[evidence.sample]
-    bases = [_basis(evidence.axes[name], evidence.ranks[name]) for name in names]
+    roots = np.ones(rows) if weights is None else np.sqrt(weights)
     base = evidence.design.with_intercept()
     base = base.shifted(base.centres())
-    products = gram(base.join(Design.from_columns([*(c for basis in bases for c in basis), values], rows)), weights)
-    total_weight, scale = products[0, 0], np.sqrt(products.diagonal())
-    scale[scale == 0] = 1
-    products /= np.outer(scale, scale)
-    kept, root = ordered_cholesky(products[: base.width, : base.width])
-    across = solve_upper(root, products[kept, base.width :], transposed=True)
-    left = products[base.width :, base.width :] - across.T @ across
-    found = []
-    for i, (name, basis) in enumerate(zip(names, bases, strict=True)):
-        own = np.arange(i * len(basis), (i + 1) * len(basis))
-        sizes, directions = np.linalg.eigh(left[np.ix_(own, own)])
-        directions = directions[:, sizes > 1e-6] / np.sqrt(sizes[sizes > 1e-6])
-        explained, df = float(np.sum((left[-1, own] @ directions) ** 2)), directions.shape[1]
+    kept, root, scale = unit_cholesky(gram(base, weights))
+
+    def projections(vectors: Array) -> Array:
+        """Of weighted vectors, on an orthonormal basis of the weighted design."""
+        return solve_upper(root, cross_products(base, vectors * roots)[kept] / scale[:, None], transposed=True)
+
+    values = evidence.values[evidence.sample] * roots
+    along = projections(values[None])[:, 0]
+    left = values @ values - along @ along
+    for batch in (names[start : start + _BATCH] for start in range(0, len(names), _BATCH)):
+        bases = np.array([_basis(evidence.axes[name], evidence.ranks[name]) for name in batch]) * roots
+        bases /= np.maximum(np.sqrt(np.einsum("ijk,ijk->ij", bases, bases)), 1e-300)[..., None]
+        across = projections(bases.reshape(-1, rows)).T.reshape(*bases.shape[:2], -1)
+        sizes, directions = np.linalg.eigh(bases @ bases.mT - across @ across.mT)
+        new = sizes > 1e-6
+        directions *= np.where(new, np.abs(sizes) ** -0.5, 0)[:, None]
+        explained = np.sum(np.einsum("ij,ijk->ik", bases @ values - across @ along, directions) ** 2, axis=1)
+        shares, shifts, df = explained / left, np.sqrt(explained / (roots @ roots)), new.sum(axis=1)
+        large = (shares >= LEAST_SHARE) | (_has_unitless_link(evidence) & (shifts >= LEAST_LINK_SHIFT))
         df_resid = rows - len(kept) - df
-        curve = _Curve(name, explained / left[-1, -1], scale[-1] * np.sqrt(explained / total_weight))
-        large = curve.share >= LEAST_SHARE or (_has_unitless_link(evidence) and curve.shift >= LEAST_LINK_SHIFT)
-        ratio = curve.share / np.float64(max(1 - curve.share, 0)) * df_resid / max(df, 1)
-        if not (df and large and tried * f_p_value(ratio, df, df_resid) < 2 * ALPHA):
-            continue
-        slopes = np.zeros((base.width, len(own)))
-        slopes[kept] = solve_upper(root, across[:, own]) / scale[kept, None]
-        parts = [
-            column / scale[base.width + j] - base.times(b) for column, j, b in zip(basis, own, slopes.T, strict=True)
-        ]
-        scores = (np.array(parts).T @ directions) * (values if weights is None else values * weights)[:, None]
-        if _robust_p_value(evidence, scores) < 0.1:
-            found.append(curve)
-    return found
+        p_values = f_p_value(shares / np.maximum(1 - shares, 0) * df_resid / df, df, df_resid)
+        for i in np.flatnonzero(large & (len(names) * p_values < 2 * ALPHA)):
+            slopes = np.zeros((base.width, len(bases[i])))
+            slopes[kept] = solve_upper(root, across[i].T) / scale[:, None]
+            parts = bases[i] - [roots * base.times(column) for column in slopes.T]
+            if _robust_p_value(evidence, parts.T @ directions[i][:, new[i]] * values[:, None]) < 0.1:
+                yield _Curve(batch[i], shares[i], shifts[i])
 
 
 def _basis(values: Array, ranks: Array) -> list[Array]:
     """The square finds a bend, and the ranks a flattening tail. More rows can afford to look for waves too."""
     body = values[(np.abs(ranks) <= 0.98) & np.isfinite(values)]
     body = body if len(body) else np.zeros(1)
-    centred = np.nan_to_num(np.clip(values, body.min(), body.max()) - body.mean())
-    basis = [np.square(centred / (np.ptp(body) or 1)), ranks]
+    low, high = body.min(), body.max()
+    centred = (np.minimum(np.maximum(values, low), high) - body.mean()) / (high - low or 1)
+    basis = [np.fmax(centred * centred, 0), ranks]
     return basis if len(ranks) <= _FEW_ROWS else [*basis, ranks * ranks, ranks * ranks * ranks]
 
 

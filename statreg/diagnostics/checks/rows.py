@@ -8,7 +8,17 @@ import numpy as np
 from statreg.core.arrays import Array
 from statreg.core.distributions import t_critical, t_p_value
 from statreg.core.errors import counted
-from statreg.diagnostics.checks.evidence import ALPHA, Evidence, Finding, graded, name_rows, passed, problem, skipped
+from statreg.diagnostics.checks.evidence import (
+    ALPHA,
+    FEW_EVENTS,
+    Evidence,
+    Finding,
+    graded,
+    name_rows,
+    passed,
+    problem,
+    skipped,
+)
 from statreg.diagnostics.outliers import unit_pulls
 from statreg.diagnostics.residuals import KNOWN_DISPERSION
 
@@ -52,6 +62,8 @@ def check_influence(evidence: Evidence) -> Finding:
         return skipped("it has no leverages")
     if evidence.df < 3:
         return skipped("there are too few rows")
+    if evidence.is_sparse:
+        return skipped(FEW_EVENTS)
     hat, student = evidence.influence["hat"], _studentised(evidence)
     # DFFITS bounds every DFBETAS, so only these rows need expanding.
     odds = hat / (1 - hat)
@@ -62,7 +74,7 @@ def check_influence(evidence: Evidence) -> Finding:
     allowance[hat[rows] > max(COMMANDING_LEVERAGE, 5 * hat.mean())] = 1
     rows = rows[t_p_value(student[rows], _reference_df(evidence)) < allowance]
     rows = rows[np.argsort(-(student[rows] ** 2) * odds[rows])][:MOST_ROWS]
-    pulls = np.nan_to_num(np.abs(unit_pulls(evidence, rows)))
+    pulls = np.nan_to_num(np.abs(unit_pulls(evidence, rows))) if len(rows) else np.empty((0, 1))
     pulls *= (np.abs(student[rows]) / np.sqrt(1 - hat[rows]))[:, None]
     fit: Any = evidence.fit
     if pulls.shape[1] > 1 and evidence.training.design.intercept:
@@ -125,9 +137,9 @@ def _strays(values: Array, sample: Array) -> tuple[Array, float, float] | None:
     sample = sample[np.isfinite(sample)]
     if len(sample) < 15:
         return None
-    centre = np.median(sample)
+    centre = np.partition(sample, half := len(sample) // 2)[half]
     near = np.partition(np.abs(sample - centre), -MOST_STRAYS)[:-MOST_STRAYS]
-    spread = np.sqrt(np.mean(near**2))
+    spread = np.sqrt(near @ near / len(near))
     if not max(np.fmax.reduce(values) - centre, centre - np.fmin.reduce(values)) > LEAST_SDS * spread > 0:
         return None
     distances = np.nan_to_num(np.abs(values - centre), posinf=0)

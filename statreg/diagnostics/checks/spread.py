@@ -1,7 +1,7 @@
 """Whether the errors vary as much as the model says, everywhere."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,14 @@ class _Pattern:
     name: str
     verb: str
     ratio: float
+
+
+class _Grouping(NamedTuple):
+    """`spreads` are the residuals' SDs, up to a factor, in the bands of a number or the levels of a factor."""
+
+    name: str
+    ordered: bool
+    spreads: Array
     p_value: float
 
 
@@ -34,10 +42,11 @@ def check_variance(evidence: Evidence) -> Finding:
         return skipped("it does not assume a pattern of variance")
     if evidence.family in ("binomial", "poisson") or (evidence.fit.outcome == "binary" and evidence.is_zero_one):
         return skipped("its variance is set by its mean")
-    patterns = _patterns(evidence)
-    if not patterns:
+    groupings = _groupings(evidence)
+    if not groupings:
         return skipped("there are too few rows, or no predictor")
-    real = [one for one in patterns if one.p_value * len(patterns) < ALPHA and one.ratio >= NARROW_SD_RATIO]
+    patterns = (_pattern(one) for one in groupings if one.p_value * len(groupings) < ALPHA)
+    real = [one for one in patterns if one.ratio >= NARROW_SD_RATIO]
     if not real:
         return passed("There is no clear sign of unequal variance.")
     worst = max(real, key=lambda one: one.ratio ** (1.3 if one.name == FITTED else 1))
@@ -73,12 +82,12 @@ def _variance_remedy(evidence: Evidence, pattern: _Pattern) -> str:
     return "weights= in inverse proportion to the variance"
 
 
-def _patterns(evidence: Evidence) -> list[_Pattern]:
+def _groupings(evidence: Evidence) -> list[_Grouping]:
     """Levene's test between the levels of each factor, and between bands of each number."""
     residuals = evidence.pearson[evidence.sample]
     if evidence.influence is not None:
         residuals = residuals / np.sqrt(1 - evidence.influence["hat"][evidence.sample])
-    known = np.isfinite(residuals)
+    known = slice(None) if np.isfinite(residuals.sum()) else np.isfinite(residuals)
     residuals = residuals[known]
     # Sizes are steadier than squares, but follow the variance only where the errors keep one shape. Taking out their
     # slope on the residual stops skew from distorting the test (Im, 2000).
@@ -92,30 +101,28 @@ def _patterns(evidence: Evidence) -> list[_Pattern]:
         for block in evidence.design.blocks
         if block.codes is not None and block.values is None and block.columns[0] in terms
     }
-    patterns = [
-        _pattern(name, codes[known], sizes, ordered=name not in factors, one_shape=one_shape)
-        for name, codes in (groups | factors).items()
-    ]
-    return [pattern for pattern in patterns if pattern is not None]
+    squared, found = sizes**2, []
+    for name, codes in (groups | factors).items():
+        counts, sums, squares = (np.bincount(codes[known], weights) for weights in (None, sizes, squared))
+        # Levene's test errs a little in each small group, and over many groups that adds up.
+        enough = counts >= max(LEAST_GROUP, 2 * len(counts) ** 0.5)
+        counts, sums, squares = counts[enough], sums[enough], squares[enough]
+        if len(counts) > 1:
+            means, rows = sums / counts, counts.sum()
+            between, within = counts @ (means - sums.sum() / rows) ** 2, squares.sum() - sums @ means
+            df = len(counts) - 1, rows - len(counts)
+            p_value = float(f_p_value(between / df[0] / (within / df[1]), *df))
+            found.append(_Grouping(name, name not in factors, means if one_shape else np.sqrt(means), p_value))
+    return found
 
 
-def _pattern(name: str, codes: Array, sizes: Array, *, ordered: bool, one_shape: bool) -> _Pattern | None:
-    counts, sums, squares = (np.bincount(codes, weights) for weights in (None, sizes, sizes**2))
-    # Levene's test errs a little in each small group, and over many groups that adds up.
-    enough = counts >= max(LEAST_GROUP, 2 * np.sqrt(len(counts)))
-    counts, sums, squares = (by_group[enough] for by_group in (counts, sums, squares))
-    if len(counts) < 2:
-        return None
-    means = sums / counts
-    between, within = counts @ (means - sums.sum() / counts.sum()) ** 2, squares.sum() - sums @ means
-    df = len(counts) - 1, counts.sum() - len(counts)
-    p_value = float(f_p_value(between / df[0] / (within / df[1]), *df))
-    spreads = means if one_shape else np.sqrt(means)
+def _pattern(grouping: _Grouping) -> _Pattern:
+    name, ordered, spreads, _ = grouping
     # Among many levels, the two extremes owe too much to chance.
-    low, high = np.quantile(spreads, [0.1, 0.9] if len(counts) > 10 else [0, 1])
+    low, high = np.quantile(spreads, [0.1, 0.9] if len(spreads) > 10 else [0, 1])
     slope = np.corrcoef(np.arange(len(spreads)), spreads)[0, 1]
     verb = "grows with" if slope > 0.75 else "falls with" if slope < -0.75 else "changes with"
-    return _Pattern(name, verb if ordered else "differs between levels of", min(float(high / low), 99), p_value)
+    return _Pattern(name, verb if ordered else "differs between levels of", min(float(high / low), 99))
 
 
 def _error_ratios(evidence: Evidence) -> Array | None:
