@@ -34,8 +34,8 @@ def prepared(rows):
     )
     write_csv(table, folder / "data.csv")
     sr.lm(Y, table).save(folder / "model")
-    if rscript_with(("data.table",)):
-        rscript(f"saveRDS(lm({Y}, d), 'model.rds', compress = FALSE)")(folder)
+    if save := rscript(f"saveRDS(lm({Y}, d), 'model.rds', compress = FALSE)"):
+        save(folder)
     return folder
 
 
@@ -47,14 +47,11 @@ def printed(arguments, folder):
 
 
 def rscript(code, *packages):
-    reads = bool(re.search(r"\bd\b", code))
-    lines = [f"library({name})" for name in packages]
-    lines += ["d <- data.table::fread('data.csv', stringsAsFactors = TRUE, data.table = FALSE)"] * reads
-
-    def run(folder):
-        return printed([rscript_with((*packages, "data.table")), "-e", "; ".join([*lines, code])], folder)
-
-    return run
+    """None if R lacks a package. The script reads the file only if it uses `d`."""
+    program, lines = rscript_with((*packages, "data.table")), [f"library({name})" for name in packages]
+    if re.search(r"\bd\b", code):
+        lines.append("d <- data.table::fread('data.csv', stringsAsFactors = TRUE, data.table = FALSE)")
+    return program and partial(printed, [program, "-e", "; ".join([*lines, code])])
 
 
 def python(code):
@@ -145,11 +142,7 @@ COMMANDS = {
     "iv": (on_data("iv", "y ~ x0 + f0 | x1 + x2 + f0"), {"fixest": fixest("feols(y ~ f0 | x0 ~ x1 + x2, d)")}),
     "learner": (
         on_data("learner", Y, "--estimator boosting"),
-        {
-            "scikit-learn": sklearn(
-                "ensemble", "HistGradientBoostingRegressor()", "m.score((x - x.mean()) / x.std(), d.y)"
-            )
-        },
+        {"scikit-learn": sklearn("ensemble", "HistGradientBoostingRegressor(max_iter=500)", "m")},
     ),
     "lm --anova": (on_lm("--anova 1"), {"R": rscript(f"{LM}; anova(m)")}),
     "lm --check": (
@@ -185,6 +178,9 @@ COMMANDS = {
 
 def jobs(name, arguments, peers):
     ours = partial(printed, [sys.executable, "-m", "statreg", *shlex.split(arguments)])
+    for label in [label for label, peer in peers.items() if peer is None]:
+        print(f"{label} is not installed, and was left out.", file=sys.stderr)
+        del peers[label]
     return at_each_size(f"statreg {name}", prepared, ours, peers, answer_rtol=2e-3)
 
 

@@ -101,7 +101,7 @@ def _parse_regular(
         )
         converting = pyarrow.csv.ConvertOptions(
             include_columns=list(map(str, positions)),
-            column_types={str(j): TEXT for j in positions if j not in as_numbers},
+            column_types={str(j): pa.float64() if j in as_numbers else TEXT for j in positions},
             null_values=conventions.missing,
             decimal_point=mark,
             check_utf8=False,
@@ -110,16 +110,12 @@ def _parse_regular(
             table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, converting)
         except pa.ArrowInvalid:
             return None
-        # A column that turned out not to be plain numbers is text, with its cells as they were written.
-        types = {pa.string(): TEXT, pa.null(): pa.float64()}
-        return {
-            j: c.cast(types[c.type]) if c.type in types else c for j, c in zip(positions, table.columns, strict=True)
-        }
+        return dict(zip(positions, table.columns, strict=True))
 
     def in_doubt(columns: Columns) -> bool:
         """Only the whole of a row, as it was written, tells data from a blank row, a footer or a stray quote's work."""
         if len(columns) == len(names):
-            return bool(decimals) and len(blank_rows(columns)) > 0
+            return any(column.type != TEXT for column in columns.values()) and len(blank_rows(columns)) > 0
         footer = may_end_in_footer(columns, last_line.split(separator))
         return footer or lines > row_count(columns) or len(blank_rows(columns)) > 0
 
@@ -128,8 +124,9 @@ def _parse_regular(
     samples = list(zip(*body, strict=True))
     decimals = {j for j in wanted if body and conventions.plainly_decimal(names[j], samples[j], mark)}
     last_line = bytes(content[-_HEAD_BYTES:]).rstrip().rpartition(b"\n")[2].rpartition(b"\r")[2].decode(errors="ignore")
-    columns = parse(wanted, decimals, breaks=multiline)
-    if columns is None or in_doubt(columns):
+    # What the first rows promised may not hold further down.
+    columns = parse(wanted, decimals, breaks=multiline) or parse(wanted, (), breaks=True)
+    if columns is not None and in_doubt(columns):
         columns = parse(range(len(names)), (), breaks=True)
     if columns is None or last_line.endswith('"'):
         return columns

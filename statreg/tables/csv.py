@@ -1,14 +1,11 @@
 """CSV that a spreadsheet opens as data, and never as formulas."""
 
-import csv
-import io
-import itertools
 import re
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from statreg.core.parallel import spans
 from statreg.tables.table import Summary
@@ -16,6 +13,8 @@ from statreg.tables.table import Summary
 _NUMBER = re.compile(r"[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # Excel also reads a number in parentheses as a negative amount.
 _ACTIVE = re.compile(r"\s*[-=+@]|[\t\r]|\([\d.,]+\)$")
+_SPECIAL = re.compile(r'[",\r\n]')
+_TEXT = pa.large_string()
 
 
 def inert(value: object) -> object:
@@ -24,23 +23,27 @@ def inert(value: object) -> object:
 
 
 def frame_csv(frame: pd.DataFrame, *, header: bool = True) -> str:
-    """Without the index. Missing values are empty cells."""
-    # With its usual line ending the writer quotes a lone carriage return too, which would otherwise start a row.
-    writer = csv.writer(text := io.StringIO())
-    if header:
-        writer.writerow(inert(str(name)) for name in frame.columns)
-    columns = [_cells(column) for _, column in frame.items()]
-    writer.writerows(zip(*columns, strict=True))
-    return text.getvalue()
+    """Without the index. Missing values are empty cells. Arrow makes the lines, several times as fast as `csv`."""
+    # A line with nothing on it would be no row.
+    empty, comma, end = ('""' if frame.shape[1] == 1 else "", pa.scalar(",", _TEXT), pa.scalar("\r\n", _TEXT))
+    parts = [",".join(_field(str(name), empty) for name in frame.columns) + "\r\n"] * header
+    columns = [_fields(column, empty) for _, column in frame.items()]
+    for rows in spans(len(frame)) if frame.size else ():
+        lines = pc.binary_join_element_wise(*(column[rows] for column in columns), comma)
+        parts += [pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), end)[0].as_py(), "\r\n"]
+    return "".join(parts)
 
 
-def _cells(column: pd.Series) -> Iterable[object]:
+def _fields(column: pd.Series, empty: str) -> pa.Array:
     if column.dtype in (np.float64, np.int64):
-        # Arrow finds the shortest digits several times faster than Python.
-        digits = pa.array(column.to_numpy(), from_pandas=True).cast(pa.large_string())
-        return itertools.chain.from_iterable(digits[rows].to_pylist() for rows in spans(len(digits)))
-    values = (column.astype("str") if column.dtype.kind in "fMm" else column).tolist()
-    return (None if gap else inert(value) for value, gap in zip(values, column.isna().tolist(), strict=True))
+        return pa.array(column.to_numpy(), from_pandas=True).cast(_TEXT).fill_null(empty)
+    values = zip((column.astype("str") if column.dtype.kind in "fMm" else column).tolist(), column.isna(), strict=True)
+    return pa.array([(empty if gap else _field(value, empty)).encode(errors="replace") for value, gap in values], _TEXT)
+
+
+def _field(value: object, empty: str) -> str:
+    text = str(inert(value))
+    return '"{}"'.format(text.replace('"', '""')) if _SPECIAL.search(text) else text or empty
 
 
 def summary_csv(summary: Summary) -> str:

@@ -24,11 +24,11 @@ MARKERS = ("?", ".", "..", "-", "--", "\u2013", "\u2014", "na", "n.a.", "n/a", "
 SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?", "#nv")
 _LOGICALS = (("true", "false"), ("wahr", "falsch"), ("vrai", "faux"), ("verdadero", "falso"))
 _PADDING = " \t\r\n\0\u00a0\u200b\ufeff"
-# A number with this mark, and one whose mark cannot be a thousands separator.
-_DECIMAL, _PLAIN_DECIMAL = (
-    {mark: re.compile(rf"(?m)^-?[0-9]*[{mark}]({digits})([eE][-+]?[0-9]+)?$") for mark in ".,"}
-    for digits in ("[0-9]+", "[0-9]{1,2}|[0-9]{4,}")
-)
+# Lines that are all bare numbers with this mark, and one whose mark cannot be a thousands separator.
+_NUMBERS = {
+    mark: re.compile(rf"(?:[-+]?(?=[{mark}]?[0-9])[0-9]*+[{mark}]?[0-9]*+(?:[eE][-+]?[0-9]+)? *\n)*+") for mark in ".,"
+}
+_PLAIN_DECIMAL = {mark: re.compile(rf"[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})[eE \n]") for mark in ".,"}
 _CODE = re.compile(r"\n(0[0-9]+|[0-9]{19,})\n")
 TEXT = pa.large_string()
 _MARKER_CELLS = pa.array(MARKERS + SPREADSHEET_ERRORS, TEXT)
@@ -72,11 +72,16 @@ class Conventions:
 
     def plainly_decimal(self, name: str, sample: Sequence[str], mark: str = ".") -> bool:
         """Whether the first cells show a column that Arrow's own parser reads right, if it reads it at all."""
-        lines = "\n".join(sample)
+        lines = "\n".join(set(sample).difference(self.missing)) + "\n"
         if mark not in lines or self.options.decimal not in (None, mark) or self.options.keeps_as_text(name):
             return False
-        shown = _PLAIN_DECIMAL[mark].search(lines) or (_DECIMAL[mark].search(lines) and self.decimal(mark) == mark)
-        return bool(shown) and not _CODE.search(f"\n{lines}\n") and not _are_labels(sample)
+        if (
+            not _NUMBERS[mark].fullmatch(lines)
+            or _CODE.search(f"\n{lines}")
+            or (".10\n" in lines and _are_labels(sample))
+        ):
+            return False
+        return bool(_PLAIN_DECIMAL[mark].search(lines)) or self.decimal(mark) == mark
 
 
 def convert(name: str, column: pa.ChunkedArray, conventions: Conventions) -> pa.ChunkedArray:
