@@ -17,7 +17,7 @@ from statreg.core.protocols import Parametric, require_parametric
 from statreg.inference import restrictions
 from statreg.inference.nested import chosen_test, compare_nested, deviance_columns, titled
 from statreg.inference.pooling import PooledEstimates
-from statreg.inference.wald import wald_test, why_untestable
+from statreg.inference.wald import wald_test, warn_if_chi_squared_misleads, why_untestable
 from statreg.solvers.families import NegativeBinomial
 from statreg.solvers.irls import IrlsResult
 from statreg.solvers.likelihood import Likelihood, likelihood_of
@@ -47,13 +47,19 @@ def anova(*fits: Any, type: int = 1, test: str | None = None) -> pd.DataFrame:
             raise OptionError("type applies to the terms of one fit, and not to a comparison of several.")
         return compare_nested(checked, test)
     [fit], likelihood = checked, likelihood_of(checked[0])
-    test = chosen_test(fit, test)
+    test, asked = chosen_test(fit, test), test
     # Without interactions, types 2 and 3 test the same hypotheses.
     kind = 2 if type == 3 and not any(map(len, restrictions.containing(fit).values())) else type
     if restrictions.has_smooths(fit):
         return titled(_with_smooths(fit, max(kind, 2)), f"Tests of terms, type {max(type, 2)}", "wald", fit)
     if test != "wald" and (without := _refitting(fit, likelihood, kind)) is not None:
-        return titled(_by_deviance(fit, without, kind, test), f"Analysis of deviance, type {type}", test, fit)
+        # With an estimated dispersion, R's sequential table has F tests and car's have chi-squared.
+        as_in_car = asked is None and test == "F" and type > 1
+        test = "chisq" if as_in_car else test
+        table = _by_deviance(fit, without, kind, test)
+        if as_in_car:
+            warn_if_chi_squared_misleads(table["df"].to_numpy(), fit.statistics["df_resid"])
+        return titled(table, f"Analysis of deviance, type {type}", test, fit)
     if test == "F" and likelihood is None and "sigma" in fit.statistics:
         return titled(_by_squares(fit, kind), f"Analysis of variance, type {type}", test, fit)
     return titled(_with_residuals(_by_wald(fit, kind), fit), f"Tests of terms, type {type}", "wald", fit)

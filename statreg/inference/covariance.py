@@ -137,6 +137,12 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
         scores = scores_of(require_scored(fit, "A Newey-West covariance"))
         lags = newey_west_lags(working, scores) if choice.lags is None else choice.lags
         whole_number(f"With {counted(len(scores), 'row')}, lags", lags, 0, len(scores) - 2)
+        if choice.lags is None and 4 * lags > len(scores):
+            warn(
+                f"The automatic choice is {lags:,} lags for {len(scores):,} rows. With so many, Newey-West errors are "
+                "far too small. Give lags=, or model the trend or pattern that the residuals hold.",
+                FitWarning,
+            )
         meat, label = newey_west_meat(working, scores, lags), f"Newey-West, {counted(lags, 'lag')}"
         lone = lone_in_rows(base, rows, cell_sizes(working), meat, _before_absorbing(fit, working))
     else:

@@ -57,24 +57,29 @@ def sequential(estimates: Estimates, terms: Mapping[str, Array], metric: Covaria
 def marginal(estimates: Estimates, columns: Array, beyond: Array, metric: Covariance) -> Array:
     """Type 2: that `columns` add nothing to a model that has all others but those `beyond`."""
     given, both = vanishing(estimates, beyond), vanishing(estimates, np.concatenate([beyond, columns]))
-    if len(given) and estimates.null_space is not None:
-        both = np.vstack([given, linalg.null_space(given @ both.T, 1e-9).T @ both])
-    return orthonormal(both, metric)[len(given) :]
+    both = orthonormal(both, metric)
+    if len(given) and estimates.null_space is not None and np.isfinite(both).all():
+        # Under aliasing `given` are not the first rows. A rotation in the metric makes them so, in any units.
+        first, second = (metric.conditioner.apply_to_rows(rows) for rows in (both, orthonormal(given, metric)))
+        both = np.linalg.qr(first @ metric.inner @ second.T, "complete")[0].T @ both
+    return both[len(given) :]
 
 
 def vanishing(estimates: Estimates, columns: Array) -> Array:
     """Independent restrictions which say that the model needs none of these columns."""
-    width = len(estimates.values)
-    if estimates.null_space is None or not estimates.null_space[columns].any():
-        return np.equal.outer(columns[~np.isnan(estimates.values[columns])], np.arange(width)).astype(float)
+    width, null_space = len(estimates.values), estimates.null_space
+    tied = np.zeros(len(columns), dtype=bool) if null_space is None else null_space[columns].any(axis=1)
+    alone = np.equal.outer(columns[~tied & ~np.isnan(estimates.values[columns])], np.arange(width)).astype(float)
+    if null_space is None or not tied.any():
+        return alone
     # With aliasing, the other columns can stand in for some of these, and only the estimable part is restricted.
-    vectors = estimates.null_space[columns]
-    vectors = vectors[:, vectors.any(axis=0)]
-    scale = np.where(vectors.any(axis=1), np.abs(vectors).max(axis=1), 1)
-    basis = linalg.null_space((vectors / scale[:, None]).T, 1e-7).T / scale
+    vectors = null_space[columns[tied]]
+    scale = np.abs(vectors).max(axis=1)
+    vectors = vectors[:, vectors.any(axis=0)] / scale[:, None]
+    basis = linalg.null_space((vectors / np.abs(vectors).max(axis=0)).T, 1e-7).T / scale
     rows = np.zeros((len(basis), width))
-    rows[:, columns] = basis
-    return rows
+    rows[:, columns[tied]] = basis
+    return np.vstack([alone, rows])
 
 
 def orthonormal(rows: Array, metric: Covariance) -> Array:

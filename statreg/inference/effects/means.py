@@ -15,8 +15,9 @@ from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listi
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, proportion, public, whole_number
 from statreg.core.protocols import IdentityLink
+from statreg.core.tabular import array_of, frame_of
 from statreg.formula.values import as_numbers
-from statreg.inference.effects.predictors import Axis, Predictors, crossing
+from statreg.inference.effects.predictors import Axis, Predictors, crossing, is_two_valued
 from statreg.inference.effects.result import Effects, free_name, is_identity, with_categories
 from statreg.inference.effects.sums import (
     Groups,
@@ -117,8 +118,7 @@ def curve(
     count = whole_number("points", points, 2, 10_000)
     for i, name in enumerate(names):
         if predictors.column_of(name) == name and name not in chosen and not predictors.is_factor(name):
-            values = predictors.numbers(name)
-            if len(predictors.axis(name, {})) != 2 or len(np.unique(values)) > 2:
+            if not is_two_valued(values := predictors.numbers(name)):
                 deciles = np.quantile(values, [0.1, 0.5, 0.9], method="nearest") if i else None
                 spread = np.linspace(values.min(), values.max(), count) if deciles is None else np.unique(deciles)
                 chosen[name] = Axis.of(name, predictors.from_numbers(name, spread), continuous=True)
@@ -171,13 +171,13 @@ class _Grid:
             quantities = replace(quantities, unknown=np.ones_like(quantities.unknown))
         names = [free_name(axis.name) for axis in self.shown]
         columns = zip(names, self.shown, crossing(self.shown), strict=True)
-        labels = pd.DataFrame({name: axis.labels.array.take(rows) for name, axis, rows in columns}, range(self.size))
+        labels = {name: axis.labels.take(rows) for name, axis, rows in columns}
         response = response_name(fit, scale)
         return Effects(
             kind="means",
             title=f"Marginal means of {response}",
             measure=response,
-            labels=with_categories(fit, labels, len(quantities.units)),
+            labels=with_categories(fit, labels, self.size, len(quantities.units)),
             compared=tuple(names[: self.compared]),
             quantities=quantities,
             level=proportion("level", level),
@@ -196,10 +196,13 @@ class _Grid:
         factors = [axis for axis in (*self.shown, *self.others) if len(axis) > 1 and not axis.continuous]
         positions, found = {axis: self.predictors.positions(axis) for axis in factors}, []
         for inner, outer in itertools.permutations(factors, 2):
-            if len(inner) > len(outer):
+            # A formula such as a / b declares the nesting, even if the labels of b recur in each a.
+            own, others = ([t for t in self.predictors.linked if axis.column in t] for axis in (inner, outer))
+            declared = inner in self.others and 0 < len(own) < len(others) and all(t in others for t in own)
+            if declared or len(inner) > len(outer):
                 seen = np.zeros((len(inner) + 1, len(outer) + 1), dtype=bool)
                 seen[positions[inner], positions[outer]] = True
-                if (seen[:-1].sum(axis=1) == 1).all():
+                if declared or (seen[:-1].sum(axis=1) == 1).all():
                     found.append((inner, outer, seen[:-1, :-1]))
         return found
 
@@ -213,7 +216,7 @@ class _Grid:
                 sets = [columns for columns in sets if not columns & term] + [set().union(*touched)]
         return [[axis for column, axis in averaged.items() if column in columns] for columns in sets] or [[]]
 
-    def _rows(self, additive: bool) -> tuple[pd.DataFrame, Groups]:
+    def _rows(self, additive: bool) -> tuple[dict[str, Any], Groups]:
         """Each component varies in turn, with the others at their first values, which are then taken out again."""
         components = self._components(additive)
         total = self.size * sum(math.prod(map(len, axes)) for axes in components)
@@ -232,11 +235,12 @@ class _Grid:
                 shares[0] -= 1
             weights.append(shares.ravel())
             crossed = dict(zip((axis.column for axis in varied), crossing(varied), strict=True))
+            first = np.zeros(shares.size, dtype=np.intp)
             for column, parts in positions.items():
-                parts.append(crossed.get(column, np.zeros(shares.size, dtype=np.intp)))
-        frame = {axis.column: axis.values.array.take(np.concatenate(positions[axis.column])) for axis in axes}
+                parts.append(crossed.get(column, first))
+        frame = {axis.column: axis.values.take(np.concatenate(positions[axis.column])) for axis in axes}
         codes = np.tile(np.arange(self.size), total // self.size)
-        return pd.DataFrame(frame, range(total)), Groups(codes, self.size, np.concatenate(weights))
+        return frame, Groups(codes, self.size, np.concatenate(weights))
 
     def _shares(self, component: list[Axis]) -> Array:
         """The weight of each of the component's cells (rows) in each mean (columns)."""
@@ -244,11 +248,12 @@ class _Grid:
         counts = np.ones([len(axis) for axis in axes])
         counted = [axis for axis in (axes if self.weights == "cells" else component) if not axis.continuous]
         if self.weights != "equal" and component and counted:
-            positions = np.array([self.predictors.positions(axis) for axis in counted])
-            inside = (positions >= 0).all(axis=0)
-            cells = np.ravel_multi_index(tuple(positions[:, inside]), [len(axis) for axis in counted])
-            shape = [len(axis) if axis in counted else 1 for axis in axes]
-            counts *= np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+            # Each axis gets a first place for the rows that lie off it.
+            cells, shape = np.intp(0), [len(axis) + 1 for axis in counted]
+            for axis in counted:
+                cells = cells * (len(axis) + 1) + 1 + self.predictors.positions(axis)
+            seen = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)[(slice(1, None),) * len(shape)]
+            counts *= seen.reshape([len(axis) if axis in counted else 1 for axis in axes])
         counts = counts.ravel(order="F")
         crossed = dict(zip(axes, crossing(axes), strict=True))
         for inner, outer, seen in self._nestings:
@@ -264,7 +269,7 @@ class _Grid:
         others = [axis for axis in self.others if not self.mean_offset or axis.column in self.predictors.modelled]
         if averaged := [axis.name for axis in others if len(axis) > 1]:
             notes.append(f"Averaged over {_joined(averaged)} {_WEIGHTS[self.weights]}.")
-        if held := [f"{axis.name} = {_shown(axis.labels.iloc[0])}" for axis in others if len(axis) == 1]:
+        if held := [f"{axis.name} = {_shown(axis.labels[0])}" for axis in others if len(axis) == 1]:
             notes.append(f"Held at {_joined(held)}.")
         if self.mean_offset:
             notes.append("The offset is held at its mean; give its columns in at= for a rate.")
@@ -289,14 +294,15 @@ def response_name(fit: Any, scale: str) -> str:
     return f"P({event})" if fit.outcome in ("binary", "categories") else str(event)
 
 
-def _average(fit: Any, frame: pd.DataFrame, groups: Groups, mean_offset: bool) -> Sums:
+def _average(fit: Any, columns: dict[str, Any], groups: Groups, mean_offset: bool) -> Sums:
     """Absorbed effects enter at their mean over the rows used, and so with `mean_offset` does the offset."""
     model, training, absorbs = Model(fit, IdentityLink()), fit.training, bool(fit.absorbed)
     if training is not None:
         # Columns that only the model's own encoding reads, such as its groups.
-        further = [name for name in fit.encoder.memory.columns if name not in frame and name in training.data]
-        first = np.full(len(frame), training.positions[0])
-        frame = frame.assign(**{name: training.data[name].array.take(first) for name in further})
+        further = [name for name in fit.encoder.memory.columns if name not in columns and name in training.data]
+        first = np.full(len(groups.codes), 0 if training.used is None else training.used[0])
+        columns = columns | {name: array_of(training.data[name]).take(first) for name in further}
+    frame = frame_of(columns, pd.RangeIndex(len(groups.codes)))
     used = fit.rows("A mean with an offset or absorbed effects").frame if absorbs or mean_offset else frame
     predicted = model.predict(frame, lenient=absorbs)
     values = predicted.values
@@ -315,6 +321,7 @@ def _offset(fit: Any, frame: pd.DataFrame) -> Array | float:
 
 
 def _shown(value: Any) -> str:
+    value = pd.Timestamp(value) if isinstance(value, np.datetime64) else value
     return format_number(value) if isinstance(value, float) and value != round(value, 3) else label_text(value)
 
 
