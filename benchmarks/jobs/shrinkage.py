@@ -1,19 +1,26 @@
 """Shrinkage with 10-fold cross-validation over 100 penalties. The answer is the correlation of fitted and observed."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R
+from benchmarks.harness import Job, R, at_each_size
 from benchmarks.simulate import regression_table, right_side
 
 RESPONSES = {"gaussian": "y", "binomial": "event", "poisson": "count"}
+GLMNET = ("glmnet", "Matrix")
 
 
-def table(rows, numbers, levels, family):
+def table(numbers, levels, family, rows):
     data = regression_table(rows, numbers, levels)
     return data.drop(columns=[name for name in RESPONSES.values() if name != RESPONSES[family]])
+
+
+def untidy_table(rows):
+    """Text factors, weights and missing values."""
+    data, rng = regression_table(rows, 5, (8, 3), text=True), np.random.default_rng(1)
+    return data.assign(w=rng.uniform(0.5, 2, rows), x1=data["x1"].mask(rng.random(rows) < 0.05))
 
 
 def agreement(fitted, observed):
@@ -38,38 +45,74 @@ def scikit_learn(l1_ratio, data):
     return agreement(model.fit(columns, data["y"]).predict(columns), data["y"])
 
 
-def net_job(name, rows, numbers, levels=(), *, family="gaussian", l1_ratio=0.5, right=None, slow=(), rtol=0.01):
+def glmnet(columns, y, options):
+    code = f"""{columns}; f <- cv.glmnet(X, d${y}, {options})
+        cor(predict(f, X, s = 'lambda.min', type = 'response'), d${y})[1]"""
+    return R(code, GLMNET)
+
+
+def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, right=None, slow=(), rtol=0.02):
+    """At `rows`, or else at each size."""
     y = RESPONSES[family]
     matrix = "sparse.model.matrix" if levels else "model.matrix"
     columns = f"{matrix}(~ {right or right_side(numbers, levels)}, d)[, -1]" if right or levels else "as.matrix(d[-1])"
-    code = f"""X <- {columns}; f <- cv.glmnet(X, d${y}, family = '{family}', alpha = {l1_ratio})
-        cor(predict(f, X, s = 'lambda.min', type = 'response'), d${y})[1]"""
-    peers = {"glmnet": R(code, ("glmnet", "Matrix"))}
+    peers = {"glmnet": glmnet(f"X <- {columns}", y, f"family = '{family}', alpha = {l1_ratio}")}
     if family == "gaussian" and right is None:
         peers["scikit-learn"] = partial(scikit_learn, l1_ratio)
-    slower = {label: peers.pop(label) for label in slow}
+    options = {"slow": {label: peers.pop(label) for label in slow}, "answer_rtol": rtol}
     model = {0: sr.ridge, 1: sr.lasso}.get(l1_ratio, partial(sr.elastic_net, l1_ratio=l1_ratio))
-    fit = partial(ours, model, f"{y} ~ {right or '.'}", family=family)
-    return Job(name, partial(table, rows, numbers, levels, family), fit, peers, slower, answer_rtol=rtol)
+    fit, data = partial(ours, model, f"{y} ~ {right or '.'}", family=family), partial(table, numbers, levels, family)
+    if rows is None:
+        return at_each_size(name, data, fit, peers, **options)
+    return [Job(name, partial(data, rows), fit, peers, **options)]
 
 
-def components_job(name, model, rows, numbers):
+def untidy_net():
+    right = "x0 * f0 + x1 + x2 + x3 + x4 + f1"
+    peer = glmnet(f"d <- na.omit(d); X <- model.matrix(~ {right}, d)[, -1]", "y", "weights = d$w, alpha = 0.5")
+    fit = partial(ours, sr.elastic_net, f"y ~ {right}", weights="w")
+    name = "Elastic net with text, gaps, weights and an interaction"
+    return at_each_size(name, untidy_table, fit, {"glmnet": peer}, answer_rtol=0.02)
+
+
+def components(name, model, numbers):
     code = f"""f <- {"plsr" if model is sr.pls else "pcr"}(y ~ ., data = d, scale = TRUE, validation = 'CV')
         cor(f$fitted.values[, 1, which.min(f$validation$PRESS)], d$y)"""
-    data = partial(table, rows, numbers, (), "gaussian")
-    return Job(name, data, partial(ours, model, "y ~ ."), {"pls": R(code, ("pls",))}, answer_rtol=0.01)
+    data, peers = partial(table, numbers, (), "gaussian"), {"pls": R(code, ("pls",))}
+    return at_each_size(name, data, partial(ours, model, "y ~ ."), peers, answer_rtol=0.02)
 
+
+@lru_cache(1)
+def fitted_lasso():
+    return sr.lasso("y ~ .", table(10, (8,), "gaussian", 2000), penalty=0.01)
+
+
+def predicted(data):
+    return fitted_lasso().predict(data) is None or None
+
+
+PREDICT = R(
+    "predict(f, model.matrix(~ . - y, d)[, -1]); NULL",
+    GLMNET,
+    "f <- glmnet(model.matrix(~ . - y, head(d, 2000))[, -1], head(d$y, 2000), lambda = 0.01)",
+)
 
 JOBS = [
-    net_job("Elastic net, 20k rows, 66 terms", 20_000, 66),
-    net_job("Elastic net, 5k rows, 11 numbers and their interactions", 5_000, 11, right=f"({right_side(11)})^2"),
-    net_job("Lasso, 200 rows, 10 terms", 200, 10, l1_ratio=1),
-    net_job("Lasso, 100k rows, 20 numbers, 100 levels", 100_000, 20, (100,), l1_ratio=1, slow=["scikit-learn"]),
-    net_job("Lasso, 150 rows, 2,000 terms", 150, 2000, l1_ratio=1, slow=["scikit-learn"], rtol=1),
-    net_job("Ridge, 20k rows, 66 terms", 20_000, 66, l1_ratio=0),
-    net_job("Logistic elastic net, 20k rows, 66 terms", 20_000, 66, family="binomial"),
-    net_job("Logistic lasso, 500 rows, 20 terms", 500, 20, family="binomial", l1_ratio=1),
-    net_job("Poisson lasso, 20k rows, 20 terms", 20_000, 20, family="poisson", l1_ratio=1),
-    components_job("PLS, 5k rows, 66 terms", sr.pls, 5_000, 66),
-    components_job("PCR, 5k rows, 66 terms", sr.pcr, 5_000, 66),
+    *net("Lasso, 10 terms", 10),
+    *net("Ridge, 10 terms", 10, l1_ratio=0),
+    *untidy_net(),
+    *net("Logistic lasso, 10 terms", 10, family="binomial"),
+    *components("PLS, 20 terms", sr.pls, 20),
+    *components("PCR, 20 terms", sr.pcr, 20),
+    *at_each_size("A lasso's predict", partial(table, 10, (8,), "gaussian"), predicted, {"glmnet": PREDICT}),
+    *net("Elastic net, 20k rows, 66 terms", 66, rows=20_000, l1_ratio=0.5),
+    *net("Lasso, 20k rows, 5 numbers, 1,000 levels", 5, (1000,), rows=20_000, slow=["scikit-learn"]),
+    *net("Lasso, 3k rows, 1,000 terms", 1000, rows=3000, slow=["scikit-learn"]),
+    # With more columns than rows, the fit depends on the folds, which differ.
+    *net("Lasso, 150 rows, 2,000 terms", 2000, rows=150, slow=["scikit-learn"], rtol=1),
+    *net("Logistic lasso, 150 rows, 2,000 terms", 2000, rows=150, family="binomial", rtol=1),
+    *net("Logistic ridge, 150 rows, 2,000 terms", 2000, rows=150, family="binomial", l1_ratio=0, rtol=1),
+    *net("Logistic lasso, 500 rows, 20 terms", 20, rows=500, family="binomial"),
+    *net("Logistic lasso, 20k rows, 5 numbers, 200 levels", 5, (200,), rows=20_000, family="binomial"),
+    *net("Poisson lasso, 20k rows, 20 terms", 20, rows=20_000, family="poisson"),
 ]

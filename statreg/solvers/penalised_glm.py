@@ -1,146 +1,62 @@
 """Elastic-net paths for logit and log links, by proximal Newton steps.
 
-Several folds move down the path together, so that one pass over the design serves them all. Each keeps its
-Hessian for as long as it still gives quick convergence.
+The folds move down the path side by side, each at its own pace, so that one pass over the design serves them all.
+Each keeps its Hessian for as long as it still gives quick convergence.
 """
 
-import numpy as np
+from collections.abc import Sequence
+from typing import Any
 
-from statreg.core.arrays import Array
+import numpy as np
+from scipy.special import entr
+
+from statreg.core.arrays import Array, plus
 from statreg.core.errors import FitWarning, warn
-from statreg.core.parallel import in_threads, single_threaded_blas
-from statreg.solvers.active_set import extrapolated, minimise
-from statreg.solvers.crossprod import gram, transposed_times
-from statreg.solvers.families import Family, Linearised
+from statreg.core.parallel import in_threads, single_threaded_blas, spans, stop_if_abandoned
+from statreg.solvers.active_set import FEW_COLUMNS, ActiveSet, extrapolated, extrapolation_rates, guess_signs
+from statreg.solvers.crossprod import gram
+from statreg.solvers.families import Family
 from statreg.solvers.standardised import Curvature, FoldedLeastSquares, GramCurvature, Sample, curvature_from
 
 # Squared lengths of a last step, as shares of the null deviance: for comparing penalties, and for the reported fit.
 ROUGH, EXACT = 1e-9, 1e-20
 _MOST_STEPS = 200
-_FOLDS_TOGETHER = 6
-_MOST_DENSE_ELEMENTS = 30_000_000
+_FOLDS_TOGETHER = 12
 _ALWAYS_WORKING = 100
+# Few enough that all the folds' numbers stay in the cache.
+_CHUNK_ROWS = 4096
+_SPARSE_COLUMNS_A_BLOCK = 8
 
 
-class _Columns:
-    """The design about its rough centre: expanded once if that is small and not mostly zeros."""
+def _losses(response: Array, predictors: Array, family: Family) -> tuple[Array, Array]:
+    """Half the deviances plus `_least_losses`, in place of the predictors; and the means.
 
-    def __init__(self, sample: Sample) -> None:
-        design = sample.design
-        self.shift = design.centres() if sample.intercept else np.zeros(design.width)
-        self.design = design.shifted(self.shift)
-        compact = design.rows * design.width <= _MOST_DENSE_ELEMENTS and design.width <= 12 * len(design.blocks)
-        self.dense = self.design.dense().T if compact or sample.is_wide or design.rows < 2000 else None
-
-    def times(self, coefficients: Array) -> Array:
-        if self.dense is None:
-            return np.array([self.design.times(row) for row in coefficients])
-        used = np.flatnonzero(coefficients.any(axis=0))
-        sparse = 4 * len(used) < len(self.dense)
-        return np.asarray(coefficients[:, used] @ self.dense[used] if sparse else coefficients @ self.dense)
-
-    def transposed_times(self, residuals: Array) -> Array:
-        if self.dense is None:
-            return np.array([transposed_times(self.design, row) for row in residuals])
-        return np.asarray(self.dense @ residuals.T).T
-
-    def curvature(self, columns: Array, weights: Array, scale: Array, *, centred: bool) -> tuple[Curvature, Array]:
-        """Of these standardised columns, with the intercept profiled out if `centred`; and their weighted means."""
-        total = weights.sum()
-        if self.dense is None or len(columns) + 1 == self.design.width < self.design.rows:
-            sums = gram(self.design.select(np.append(0, columns + 1)), weights)
-            means = sums[0, 1:] / total * centred
-            return GramCurvature(
-                (sums[1:, 1:] - total * np.outer(means, means)) / np.outer(scale, scale)
-            ), means / scale
-        root = self.dense[columns + 1]
-        means = root @ weights / total * centred
-        root -= means[:, None]
-        root *= np.sqrt(weights)
-        root /= scale[:, None]
-        return curvature_from(root), means / scale
+    Under a canonical link this takes a third of the time of the family's deviances, which keep more digits.
+    """
+    means = cumulants = np.minimum(predictors, 200)
+    np.exp(means, out=means)
+    if family.outcome == "binary":
+        cumulants = means + 1
+        means /= cumulants
+        np.maximum(np.log(cumulants, out=cumulants), predictors, out=cumulants)
+    predictors *= response
+    return np.subtract(cumulants, predictors, out=predictors), means
 
 
-class _Fold:
-    """One set of training rows on its way down the path. `position` is the intercept, then standardised slopes."""
+def _least_losses(response: Array, family: Family) -> Array:
+    return np.asarray(entr(response) + (entr(1 - response) if family.outcome == "binary" else response))
 
-    def __init__(self, solver: "PenalisedGlm", fold: int | None) -> None:
-        sample = solver.sample
-        self.solver = solver
-        self.rows: slice | Array = slice(None) if fold is None else solver.folded.splits[fold][0]
-        self.response, self.shares = sample.response[self.rows], sample.shares[self.rows]
-        self.shares = self.shares / self.shares.sum()
-        self.scale = np.append(1.0, solver.folded.problem(fold).scale)
-        self.position = np.zeros(len(self.scale))
-        if sample.intercept:
-            self.position[0] = self._null_intercept()
-        self.null_deviance = max(self.linearise(np.full(sample.design.rows, self.position[0])), 1e-9)
-        self.working = np.zeros(len(self.scale) - 1, dtype=bool)
-        self.built_at = np.inf
 
-    def _null_intercept(self) -> float:
-        offset, family = self.solver.sample.offset, self.solver.family
-        mean = np.clip(self.response @ self.shares, 1e-12, family.bounds[1] - 1e-12)
-        start = float(family.link(np.array([mean]))[0])
-        if offset is None:
-            return start
-        if family.link_name == "log":
-            return start - float(np.log(np.exp(offset[self.rows]) @ self.shares))
-        from scipy.optimize import brentq
-
-        own = offset[self.rows]
-        ends = start - own.max() - 1, start - own.min() + 1
-        return float(brentq(lambda a: family.link.inverse(a + own) @ self.shares - mean, *ends, xtol=1e-14))
-
-    def linearise(self, predictor: Array) -> float:
-        """Take the predictor of all rows, less any offset, and give the mean deviance of this fold's."""
-        offset = self.solver.sample.offset
-        own = predictor[self.rows] if offset is None else predictor[self.rows] + offset[self.rows]
-        self.local: Linearised = self.solver.family.linearise(self.response, own)
-        self.deviance = float(self.local.deviances @ self.shares)
-        return self.deviance
-
-    def spread(self, values: Array, out: Array) -> Array:
-        """Weight a value for each of this fold's rows, and place it among the zeros of `out`."""
-        out[self.rows] = values * self.shares
-        return out
-
-    def begin(self, start: Array) -> None:
-        self.accepted, self.position = self.position, start
-        self.objective = self.last_step = np.inf
-
-    def advance(self, gradient: Array, l1: float, l2: float, tolerance: float) -> bool:
-        """Take one step, given the log-likelihood's gradient. True when it was too small to need another."""
-        slopes, pull = self.position[1:], gradient / self.scale
-        objective = self.deviance / 2 + l1 * np.abs(slopes).sum() + l2 * (slopes @ slopes) / 2
-        if not objective < self.objective + 1e-12 * self.null_deviance:
-            self.position, self.built_at = (self.position + self.accepted) / 2, np.inf
-            return False
-        self.accepted, self.objective = self.position, objective
-        needed = (slopes != 0) | (np.abs(pull[1:]) > l1)
-        if (needed & ~self.working).any() or not 0.9 * self.built_at < self.deviance < 1.1 * self.built_at:
-            self._build_hessian(needed | (np.abs(pull[1:]) > 0.9 * l1) | (len(slopes) <= _ALWAYS_WORKING))
-        here, level_pull = slopes[self.working], pull[0] * self.solver.sample.intercept
-        target = pull[1:][self.working] - self.means * level_pull + self.hessian.times(here)
-        slack = 1e-12 * (np.sqrt(self.null_deviance * self.total) + np.abs(target).max(initial=0))
-        step = minimise(self.hessian, target, l1, l2, here, slack, self.total) - here
-        self.position = self.position.copy()
-        self.position[0] += level_pull / self.total - self.means @ step
-        self.position[1:][self.working] += step
-        size = step @ (self.hessian.times(step) + l2 * step) + level_pull**2 / self.total
-        if size > 0.05 * self.last_step:
-            self.built_at = np.inf
-        self.last_step = size
-        return bool(size <= tolerance * self.null_deviance)
-
-    def _build_hessian(self, working: Array) -> None:
-        sample = self.solver.sample
-        weights = self.spread(np.maximum(self.local.weights, 1e-10), np.zeros(sample.design.rows))
-        columns = np.flatnonzero(working)
-        self.hessian, self.means = self.solver.columns.curvature(
-            columns, weights, self.scale[1:][columns], centred=sample.intercept
-        )
-        self.working, self.total, self.built_at = working, float(weights.sum()), self.deviance
+def mean_deviances(sample: Sample, path: Array, family: Family) -> Array:
+    """For each row of coefficients in the data's units."""
+    totals, linear = np.zeros(len(path)), family.link_name == "identity"
+    for rows in spans(sample.design.rows, 512):
+        predictors, response = path @ sample.design.dense(rows).T, sample.response[rows]
+        if sample.offset is not None:
+            predictors += sample.offset[rows]
+        losses = (response - predictors) ** 2 if linear else _losses(response, predictors, family)[0]
+        totals += losses @ sample.shares[rows]
+    return totals if linear else np.maximum(2 * (totals - _least_losses(sample.response, family) @ sample.shares), 0)
 
 
 class PenalisedGlm:
@@ -148,65 +64,187 @@ class PenalisedGlm:
 
     def __init__(self, folded: FoldedLeastSquares, family: Family) -> None:
         self.folded, self.sample, self.family = folded, folded.sample, family
-        self.columns = _Columns(folded.sample)
+        design = self.sample.design
+        self.shift = design.centres() if self.sample.intercept else np.zeros(design.width)
+        self.design = design.shifted(self.shift)
+        self.least_losses = _least_losses(self.sample.response, family)
+        self.chunks = [(rows, self._expanded(rows)) for rows in spans(design.rows, _CHUNK_ROWS)]
+
+    def _expanded(self, rows: slice) -> Any:
+        """One column a row."""
+        columns = self.design.dense(rows).T
+        if self.design.width <= _SPARSE_COLUMNS_A_BLOCK * len(self.design.blocks):
+            return columns
+        from scipy import sparse
+
+        return sparse.csc_array(columns)
 
     def at_null(self) -> tuple[float, float, float]:
         """With no slopes: the least L1 penalty that keeps them zero, the mean working weight, and the deviance."""
-        whole = _Fold(self, None)
-        pull = self._gradients([whole])[0] / whole.scale
-        return float(np.abs(pull[1:]).max(initial=0)), float(whole.local.weights @ whole.shares), whole.deviance
+        whole, sample = _Folds(self, [None]), self.sample
+        at = self.family.linearise(
+            sample.response, plus(np.full(sample.design.rows, whole.positions[0, 0]), sample.offset)
+        )
+        pull = float(np.abs(whole.evaluate()[1][0, 1:]).max(initial=0))
+        return pull, float(at.weights @ sample.shares), float(at.deviances @ sample.shares)
 
     def paths(self, penalties: Array, l1_ratio: float) -> list[Array]:
         """For all rows, and then for each split."""
-        folds = [None, *range(len(self.folded.splits))]
-        batches = [folds[i : i + _FOLDS_TOGETHER] for i in range(0, len(folds), _FOLDS_TOGETHER)]
-
-        def run(batch: list[int | None]) -> list[Array]:
-            return self._paths([_Fold(self, fold) for fold in batch], penalties, l1_ratio)
-
+        folds, rows, width = [None, *range(len(self.folded.splits))], self.design.rows, self.design.width
         # Small steps hold the interpreter's lock, so threads would only slow them.
-        workers = None if self.sample.design.rows * self.sample.design.width > 200_000 else 1
+        heavy = rows > _CHUNK_ROWS or (min(rows, width) if l1_ratio else width) > 200
+
+        def run(batch: slice) -> Array:
+            return _Folds(self, folds[batch]).paths(penalties, l1_ratio, ROUGH)[0]
+
         with single_threaded_blas():
-            return [path for paths in in_threads(run, batches, workers) for path in paths]
+            batches = in_threads(run, spans(len(folds), _FOLDS_TOGETHER // (1 + heavy)), None if heavy else 1)
+            return [path for paths in batches for path in paths]
 
     def refined(self, coefficients: Array, penalty: float, l1_ratio: float) -> Array:
         """A row of the whole sample's path, taken to full precision."""
-        whole = _Fold(self, None)
-        start = np.where(coefficients == 0, 0.0, coefficients * whole.scale)
-        start[0] += coefficients @ self.columns.shift
-        whole.begin(start)
-        converged = self._converge([whole], penalty, l1_ratio, EXACT)
-        if not converged or (not penalty and whole.local.weights.min() < 1e-13 * whole.total):
+        whole = _Folds(self, [None])
+        start = np.where(coefficients == 0, 0.0, coefficients * whole.scales)
+        start[0, 0] += coefficients @ self.shift
+        whole.positions = start
+        path, converged = whole.paths(np.array([penalty]), l1_ratio, EXACT)
+        if not converged or (not penalty and self.family.variance(whole.fitted).min() < 1e-13 * whole.totals[0]):
             warn("The estimates did not settle, as when a term separates the response. Raise the penalty.", FitWarning)
-        return np.asarray(self._restore(whole, whole.position[None])[0])
+        return np.asarray(path[0, 0])
 
-    def _paths(self, folds: list[_Fold], penalties: Array, l1_ratio: float) -> list[Array]:
-        paths = np.zeros((len(folds), len(penalties), self.sample.design.width))
-        for step, penalty in enumerate(penalties):
-            for fold, path in zip(folds, paths, strict=True):
-                fold.begin(extrapolated(fold.position, path[max(step - 2, 0)], penalties, step))
-            self._converge(folds, penalty, l1_ratio, ROUGH)
-            paths[:, step] = [fold.position for fold in folds]
-        return [self._restore(fold, path) for fold, path in zip(folds, paths, strict=True)]
+    def null_intercept(self, shares: Array) -> float:
+        offset, family = self.sample.offset, self.family
+        mean = np.clip(self.sample.response @ shares, 1e-12, family.bounds[1] - 1e-12)
+        start = float(family.link(np.array([mean]))[0])
+        if offset is None:
+            return start
+        if family.link_name == "log":
+            return start - float(np.log(np.exp(offset) @ shares))
+        from scipy.optimize import brentq
 
-    def _converge(self, folds: list[_Fold], penalty: float, l1_ratio: float, tolerance: float) -> bool:
-        l1, l2 = penalty * l1_ratio, penalty * (1 - l1_ratio)
-        for _ in range(_MOST_STEPS):
-            pairs = zip(folds, self._gradients(folds), strict=True)
-            folds = [fold for fold, gradient in pairs if not fold.advance(gradient, l1, l2, tolerance)]
-            if not folds:
-                return True
-        return False
+        ends = start - offset.max() - 1, start - offset.min() + 1
+        return float(brentq(lambda a: family.link.inverse(a + offset) @ shares - mean, *ends, xtol=1e-14))
 
-    def _gradients(self, folds: list[_Fold]) -> Array:
-        predictors = self.columns.times(np.array([fold.position / fold.scale for fold in folds]))
-        residuals = np.zeros_like(predictors)
-        for fold, predictor, out in zip(folds, predictors, residuals, strict=True):
-            fold.linearise(predictor)
-            fold.spread(fold.response - fold.local.mean, out)
-        return self.columns.transposed_times(residuals)
+    def curvature(self, columns: Array, weights: Array, scale: Array) -> tuple[Curvature, Array]:
+        """Of these standardised columns, with any intercept profiled out; and their weighted means."""
+        total, centred, chunk = weights.sum(), self.sample.intercept, self.chunks[0][1]
+        if not self.sample.is_wide and (len(self.chunks) > 1 or not isinstance(chunk, np.ndarray)):
+            sums = gram(self.design.select(np.append(0, columns + 1)), weights)
+            means = sums[0, 1:] / total * centred
+            matrix = (sums[1:, 1:] - total * np.outer(means, means)) / np.outer(scale, scale)
+            return GramCurvature(matrix), means / scale
+        root = self.sample.columns[columns]
+        means = root @ weights / total * centred
+        root -= means[:, None]
+        means -= self.shift[1 + columns]
+        root *= np.sqrt(weights)
+        root /= scale[:, None]
+        return curvature_from(root), means / scale
 
-    def _restore(self, fold: _Fold, path: Array) -> Array:
-        coefficients: Array = path / fold.scale
-        coefficients[:, 0] -= coefficients @ self.columns.shift
-        return coefficients
+
+class _Folds:
+    """Sets of training rows, with a row of each array for each. A position is an intercept and standardised slopes."""
+
+    def __init__(self, glm: PenalisedGlm, folds: Sequence[int | None]) -> None:
+        sample, count, width = glm.sample, len(folds), glm.design.width
+        self.glm, self.shares = glm, np.zeros((count, sample.design.rows))
+        self.scales, self.positions = np.ones((count, width)), np.zeros((count, width))
+        for k, fold in enumerate(folds):
+            rows = slice(None) if fold is None else glm.folded.splits[fold][0]
+            self.shares[k, rows] = sample.shares[rows] / sample.shares[rows].sum()
+            self.scales[k, 1:] = glm.folded.problem(fold).scale
+            self.positions[k, 0] = glm.null_intercept(self.shares[k]) if sample.intercept else 0
+        self.fitted, self.least_losses = np.empty_like(self.shares), self.shares @ glm.least_losses
+        self.null_deviances = np.maximum(self.evaluate()[0], 1e-9)
+        self.working, self.means = np.zeros((count, width - 1), dtype=bool), np.zeros((count, width - 1))
+        self.totals, self.built_at, self.solvers = np.ones(count), np.full(count, np.inf), {}
+        self.hessians = np.empty((count, width - 1, width - 1)) if 1 < width <= FEW_COLUMNS + 1 else None
+
+    def evaluate(self) -> tuple[Array, Array]:
+        """The mean deviances, and the gradients of the mean log-likelihoods."""
+        sample, coefficients = self.glm.sample, self.positions / self.scales
+        totals, gradients = -self.least_losses, np.zeros(coefficients.shape)
+        used = coefficients.any(axis=0).nonzero()[0] if sample.is_wide else np.arange(coefficients.shape[1])
+        few = 2 * len(used) < coefficients.shape[1]
+        for rows, columns in self.glm.chunks:
+            shares, response = self.shares[:, rows], sample.response[rows]
+            predictors = np.ascontiguousarray(coefficients[:, used] @ columns[used] if few else coefficients @ columns)
+            if sample.offset is not None:
+                predictors += sample.offset[rows]
+            losses, means = _losses(response, predictors, self.glm.family)
+            totals += np.vecdot(losses, shares)
+            self.fitted[:, rows] = means
+            residuals = np.subtract(response, means, out=means)
+            residuals *= shares
+            gradients += (columns @ residuals.T).T
+        return 2 * totals, gradients / self.scales
+
+    def weights(self, k: int) -> Array:
+        return np.asarray(np.maximum(self.glm.family.variance(self.fitted[k]), 1e-10) * self.shares[k])
+
+    def paths(self, penalties: Array, l1_ratio: float, tolerance: float) -> tuple[Array, bool]:
+        """In the data's units, by fold and penalty; and whether every fit converged."""
+        count, last = len(self.positions), len(penalties) - 1
+        paths, folds = np.zeros((count, last + 1, self.positions.shape[1])), np.arange(count)
+        steps, tries, converged = np.zeros(count, dtype=np.intp), np.zeros(count), True
+        rates, accepted = extrapolation_rates(np.append(penalties, -1)), self.positions
+        best, last_sizes = np.full((2, count), np.inf)
+        while np.count_nonzero(moving := steps <= last):
+            stop_if_abandoned()
+            at = np.minimum(steps, last)
+            l1, l2 = penalties[at, None] * l1_ratio, penalties[at, None] * (1 - l1_ratio)
+            (deviances, pulls), here = self.evaluate(), self.positions
+            lengths = np.abs(here[:, 1:])
+            objectives = deviances / 2 + np.vecdot(lengths, l1 + l2 / 2 * lengths)
+            better = objectives < best + 1e-12 * (self.null_deviances + np.abs(self.least_losses))
+            there, sizes = self._newton_step(pulls, deviances, l1, l2, better & moving)
+            if np.count_nonzero(worse := ~better):
+                there[worse], here[worse] = (here[worse] + accepted[worse]) / 2, accepted[worse]
+                objectives[worse], sizes[worse] = best[worse], np.inf
+            self.built_at[worse | (sizes > 0.05 * last_sizes)] = np.inf
+            accepted, best, last_sizes, tries = here, objectives, sizes, tries + 1
+            done = moving & ((sizes <= tolerance * self.null_deviances) | (tries == _MOST_STEPS))
+            if np.count_nonzero(done):
+                converged &= tries.max() < _MOST_STEPS
+                k, step, latest = folds[done], steps[done], there[done]
+                paths[k, step] = accepted[k] = latest
+                there[k] = extrapolated(latest, paths[k, step - 1], rates[step + 1, None])
+                steps[k], tries[k], best[k], last_sizes[k] = step + 1, 0, np.inf, np.inf
+            self.positions = there
+        paths /= self.scales[:, None]
+        paths[..., 0] -= paths @ self.glm.shift
+        return paths, converged
+
+    def _newton_step(self, pulls: Array, deviances: Array, l1: Array, l2: Array, wanted: Array) -> tuple[Array, Array]:
+        """The minima of the wanted folds' quadratic models, and the steps' squared lengths or a little more."""
+        here, level_pulls, pulls = self.positions[:, 1:], pulls[:, 0] * self.glm.sample.intercept, pulls[:, 1:]
+        stale = ~(np.abs(deviances / self.built_at - 1) < 0.1)
+        if here.shape[1] > _ALWAYS_WORKING:
+            stale |= (((here != 0) | (np.abs(pulls) > l1)) & ~self.working).any(axis=1)
+        for k in (stale & wanted).nonzero()[0].tolist():
+            self._build_hessian(
+                k, (here[k] != 0) | (np.abs(pulls[k]) > 0.9 * l1[k]) | (len(here[k]) <= _ALWAYS_WORKING)
+            )
+            self.built_at[k] = deviances[k]
+        pulls = pulls - self.means * level_pulls[:, None]
+        slack = 1e-12 * (np.sqrt(self.null_deviances * self.totals) + self.totals * np.abs(here).max(axis=1, initial=0))
+        if self.hessians is None:
+            there = here.copy()
+        else:
+            there, solved = guess_signs(self.hessians, here, pulls, l1, l2, slack[:, None])
+            wanted = wanted & ~solved
+        for k in wanted.nonzero()[0].tolist():
+            own = self.working[k]
+            there[k, own] = self.solvers[k].minimise(here[k, own], pulls[k, own], l1[k, 0], l2[k, 0], slack[k])
+        moves, level_moves = there - here, level_pulls / self.totals
+        sizes = np.vecdot(moves, pulls - l2 * here - l1 * np.sign(np.where(there, there, here)))
+        levels = self.positions[:, 0] + level_moves - np.vecdot(self.means, moves)
+        return np.concatenate([levels[:, None], there], axis=1), sizes + level_pulls * level_moves
+
+    def _build_hessian(self, k: int, working: Array) -> None:
+        weights, columns = self.weights(k), working.nonzero()[0]
+        self.working[k], self.totals[k], self.means[k] = working, weights.sum(), 0
+        curvature, self.means[k, columns] = self.glm.curvature(columns, weights, self.scales[k, 1 + columns])
+        self.solvers[k] = ActiveSet(curvature, self.totals[k])
+        if self.hessians is not None:
+            self.hessians[k] = curvature.block(columns, columns)

@@ -1,22 +1,18 @@
 """Least squares on standardised columns, as the quadratic b'Gb / 2 − target'b that shrinkage methods work on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from statreg.core.arrays import Array, minus, rough_centre, take
 from statreg.core.design import Design
-from statreg.core.errors import FitError
 from statreg.core.parallel import in_threads, single_threaded_blas
 from statreg.solvers.crossprod import gram
 
 # Past this many columns a row, a system is cheaper to solve through its rows than through its cross-products.
 WIDE = 1.5
-# Keeps a singular system solvable. It damps each step and not the solution, so repeated steps remove its effect.
-DAMPING = 1e-11
 _MOST_STORED_ELEMENTS = 50_000_000
 
 Split = tuple[Array, Array]
@@ -58,18 +54,6 @@ class Sample:
         return Sample(self.design.take(rows), self.response[rows], weights, offset, self.intercept)
 
 
-def _solve(matrix: Array, ridge: float, right: Array) -> Array:
-    """Overwrites `matrix`. LAPACK is called directly, as a path makes thousands of small solves."""
-    diagonal = matrix.ravel("K")[:: len(matrix) + 1]
-    diagonal *= 1 + DAMPING
-    diagonal += ridge
-    _, solution, failed = lapack.dposv(matrix.T, right, lower=1, overwrite_a=1)
-    if failed:
-        raise FitError("The columns are too nearly collinear to solve for. Centre them, or use poly() for powers.")
-    result: Array = solution
-    return result
-
-
 @dataclass(frozen=True, eq=False)
 class GramCurvature:
     matrix: Array
@@ -77,9 +61,8 @@ class GramCurvature:
     def times(self, vector: Array) -> Array:
         return self.matrix.dot(vector)  # type: ignore[no-any-return]
 
-    def solve(self, active: Array, ridge: float, right: Array) -> Array:
-        """(G + ridge × I)⁻¹ right, on the active columns."""
-        return _solve(self.matrix.take(active, 0).take(active, 1), ridge, right)
+    def block(self, rows: Array, columns: Array) -> Array:
+        return self.matrix.take(rows, 0).take(columns, 1)
 
     def largest(self) -> float:
         """The largest element."""
@@ -97,16 +80,12 @@ class RowCurvature:
     root: Array
 
     def times(self, vector: Array) -> Array:
-        used = np.flatnonzero(vector)
+        used = (vector != 0).nonzero()[0]
         inner = vector[used] @ self.root[used] if 3 * len(used) < len(vector) else vector @ self.root
         return np.asarray(self.root @ inner)
 
-    def solve(self, active: Array, ridge: float, right: Array) -> Array:
-        root = self.root[active]
-        if len(root) <= WIDE * root.shape[1] or ridge < 1e-7:
-            return _solve(root @ root.T, ridge, right)
-        # Woodbury's identity.
-        return np.asarray((right - root @ _solve(root.T @ root, ridge, right @ root)) / ridge)
+    def block(self, rows: Array, columns: Array) -> Array:
+        return np.asarray(self.root[rows] @ self.root[columns].T)
 
     def largest(self) -> float:
         return float(np.einsum("ji,ji->j", self.root, self.root).max(initial=0))
@@ -234,10 +213,3 @@ def _from_rows(sample: Sample, rows: slice | Array) -> Standardised:
     root *= np.sqrt(shares)
     deviations = (target - level) * np.sqrt(shares)
     return Standardised(RowCurvature(root), root @ deviations, centre, scale, level, float(deviations @ deviations))
-
-
-def path_predictors(sample: Sample, path: Array) -> Iterator[tuple[slice, Array]]:
-    """The linear predictors of a few rows at a time, with a row for each row of coefficients."""
-    for rows in sample.design.chunks():
-        predictors = path @ sample.design.dense(rows).T
-        yield rows, predictors if sample.offset is None else predictors + sample.offset[rows]

@@ -49,6 +49,20 @@ def test_the_fit_meets_the_conditions_for_a_minimum(family, shape, l1_ratio, pen
     assert (np.abs(pull) <= penalty * l1_ratio + 1e-8).all()
 
 
+@pytest.mark.parametrize("shape", [(80, 10), (80, 60), (30, 90)])
+@pytest.mark.parametrize("l1_ratio", [0.3, 1])
+def test_every_step_of_a_path_is_a_minimum_as_columns_enter_and_leave(shape, l1_ratio):
+    data = simulated(*shape, seed=3).assign(copy=lambda d: -d["x1"])
+    path = sr.elastic_net("y ~ .", data, l1_ratio=l1_ratio, folds=2).coef_path
+    columns, penalties = data.drop(columns="y").to_numpy(), path.index.to_numpy()[:, None]
+    slopes, spread = path.to_numpy()[:, 1:], columns.std(axis=0)
+    residuals = data["y"].to_numpy() - path.to_numpy()[:, :1] - slopes @ columns.T
+    pull = residuals @ (columns - columns.mean(axis=0)) / spread / len(data) / penalties
+    pull -= (1 - l1_ratio) * slopes * spread
+    assert_allclose(pull[slopes != 0], l1_ratio * np.sign(slopes[slopes != 0]), atol=1e-6)
+    assert (np.abs(pull) <= l1_ratio + 1e-6).all()
+
+
 def refitted_error(model, formula, data, **options):
     """The weighted mean deviance of plain refits, fold by fold."""
     total = 0.0
@@ -85,7 +99,7 @@ def test_a_design_kept_as_codes_gives_the_same_fit(monkeypatch):
     data = contract_table(units=260)
     options = {"family": "poisson", "penalty": [0.1, 0.01], "folds": 3}
     expanded = sr.lasso("count ~ x + factor(time) * g", data, **options)
-    monkeypatch.setattr(penalised_glm, "_MOST_DENSE_ELEMENTS", 0)
+    monkeypatch.setattr(penalised_glm, "_SPARSE_COLUMNS_A_BLOCK", 0)
     assert_allclose(sr.lasso("count ~ x + factor(time) * g", data, **options).coef, expanded.coef, atol=1e-8)
 
 
@@ -160,7 +174,7 @@ def test_there_are_no_tests_of_coefficients():
 
 def test_a_given_penalty_is_marked_on_the_whole_path():
     figure = sr.lasso("y ~ x + g", TABLE, penalty=0.05).plot()
-    assert [len(ax.lines[0].get_xdata()) for ax in figure.axes] == [100, 100]
+    assert [len(ax.lines[-2].get_xdata()) for ax in figure.axes] == [100, 100]
     assert figure.axes[1].lines[-1].get_xdata()[0] == 0.05
     plt.close(figure)
 

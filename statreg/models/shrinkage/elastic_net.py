@@ -21,11 +21,10 @@ from statreg.models.shrinkage.shrunken import (
     Tracer,
     fit_shrunken,
     least_squares_tracer,
-    mean_deviances,
 )
 from statreg.solvers.active_set import elastic_net_path, lars_knots
 from statreg.solvers.families import Family, family_named
-from statreg.solvers.penalised_glm import PenalisedGlm
+from statreg.solvers.penalised_glm import PenalisedGlm, mean_deviances
 from statreg.solvers.standardised import FoldedLeastSquares, Sample, Split
 from statreg.tables.table import Facts
 

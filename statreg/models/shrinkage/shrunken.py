@@ -26,7 +26,8 @@ from statreg.models.spec import ModelSpec, Prepared
 from statreg.reporting.summary import summarise
 from statreg.selection.folds import FoldPlan, Folds, plan_folds
 from statreg.solvers.families import Family, family_named
-from statreg.solvers.standardised import FoldedLeastSquares, Sample, Split, Standardised, path_predictors
+from statreg.solvers.penalised_glm import mean_deviances
+from statreg.solvers.standardised import FoldedLeastSquares, Sample, Split, Standardised
 from statreg.tables.table import Facts, Summary, Table
 
 MOST_SHOWN = 60
@@ -166,19 +167,6 @@ def _learns(prepared: Prepared) -> bool:
     return bool(memory.state) or any(node.calls(*memory.context) for node in prepared.encoder.terms.variables)
 
 
-def mean_deviances(sample: Sample, path: Array, family: Family) -> Array:
-    """For each row of coefficients."""
-    totals = np.zeros(len(path))
-    for rows, predictors in path_predictors(sample, path):
-        response = np.broadcast_to(sample.response[rows], predictors.shape)
-        if family.link_name == "identity":
-            deviances = (response - predictors) ** 2
-        else:
-            deviances = family.linearise(response, np.minimum(predictors, 200)).deviances
-        totals += deviances @ sample.shares[rows]
-    return totals
-
-
 def least_squares_tracer(solve: Callable[[Standardised], Array], ready: FoldedLeastSquares) -> Tracer:
     """From a solver of standardised paths. `ready` spares a second pass over its own sample."""
 
@@ -191,7 +179,7 @@ def least_squares_tracer(solve: Callable[[Standardised], Array], ready: FoldedLe
             return path if fold is None else folded.errors(path, fold)
 
         # Small solves hold the interpreter's lock, so threads, ours or BLAS's, would only slow them.
-        workers = None if sample.design.width > 200 else 1
+        workers = None if min(sample.design.rows, sample.design.width) > 200 else 1
         with single_threaded_blas():
             path, *errors = in_threads(run, [None, *range(len(splits))], workers)
         return path, errors
