@@ -5,23 +5,23 @@ The grouping with most effects is eliminated level by level, all at once, and an
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, sparse
 from scipy.linalg import lapack
-from scipy.sparse.linalg import splu
 
 from statreg.core.arrays import Array, product
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.solvers.crossprod import gram
-from statreg.solvers.within import columns_of
+from statreg.solvers.triangular import invert_upper, solve_upper
+from statreg.solvers.within import column_of
 
-_DIFFERENCE = 2e-4
+MAX_STEPS = 200
+_DIFFERENCES = 2e-4, 3e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +48,37 @@ class RandomBlock:
 
 @dataclass(frozen=True, eq=False)
 class MixedPoint:
-    """The fit at given relative covariances, whose lower triangular `roots` and `effects` follow the blocks."""
+    """The fit at given relative covariances, whose lower triangular `roots` follow the blocks.
+
+    `factor` is the upper Cholesky factor of what the effects leave of the fixed columns and the response.
+    """
 
     deviance: float
     variance: float
-    coefficients: Array
-    covariance: Array
+    factor: Array
     roots: list[Array]
-    effects: Callable[[], list[Array]]
+
+    @property
+    def coefficients(self) -> Array:
+        return solve_upper(self.factor[:-1, :-1], self.factor[:-1, -1])
+
+    @property
+    def covariance(self) -> Array:
+        inverse = invert_upper(self.factor[:-1, :-1])
+        return np.asarray(self.variance * (inverse @ inverse.T))
+
+
+class _Reduced(NamedTuple):
+    """With the first block eliminated: `first` and `coupling` are its whitened products with the fixed columns and
+    with the other blocks, and the rest is what it leaves of their own products."""
+
+    whitener: Array
+    log_det: float
+    first: Array
+    fixed: Array
+    coupling: Any = None
+    others: Any = None
+    others_fixed: Any = None
 
 
 class ProfiledDeviance:
@@ -65,20 +88,27 @@ class ProfiledDeviance:
         self.blocks, self.reml, self.free = blocks, reml, [block.free for block in blocks]
         self.df = augmented.rows - (augmented.width - 1) * reml
         self.constant = 0.0 if weights is None else -float(np.log(weights).sum())
-        self.fixed, first, columns = gram(augmented, weights), blocks[0], columns_of(augmented)
+        self.fixed, first = gram(augmented, weights), blocks[0]
         weighted = [block.matrix(weights).T for block in blocks]
-        across = [np.array([matrix @ column for column in columns]) for matrix in weighted]
+        across = [np.empty((augmented.width, matrix.shape[0])) for matrix in weighted]
+        for j in range(augmented.width):
+            column = column_of(augmented, j)
+            for sums, matrix in zip(across, weighted, strict=True):
+                sums[j] = matrix @ column
         sizes = [[np.bincount(b.codes, product(column**2, weights)) for column in b.columns] for b in blocks]
         self.moments = [
             (sums[-1].reshape(len(own), -1), np.array(own)) for sums, own in zip(across, sizes, strict=True)
         ]
         width = len(first.columns)
         self.own = np.array([weighted[0] @ column for column in first.columns]).reshape(width, width, first.levels)
-        self.first_fixed = across[0].reshape(len(columns), width, first.levels)
+        self.first_fixed = across[0].reshape(augmented.width, width, first.levels)
+        self.ends = np.cumsum([0, *(free.sum() for free in self.free)]).tolist()
+        # Most points of a numerical derivative share the first block's root with the point before.
+        self._last: tuple[bytes, _Reduced] | None = None
         if len(blocks) > 1:
             others = sparse.hstack([block.matrix() for block in blocks[1:]], format="csr")
-            self.first_others, self.others = (weighted[0] @ others).tocsr(), sparse.vstack(weighted[1:]) @ others
-            self.others_fixed = np.hstack(across[1:]).T
+            self.first_others = _dense_if_full((weighted[0] @ others).tocsr(), 0.07)
+            self.others, self.others_fixed = sparse.vstack(weighted[1:]) @ others, np.hstack(across[1:]).T
 
     def start(self) -> Array:
         """Uncorrelated effects, each as large as its levels' mean residuals suggest."""
@@ -93,46 +123,63 @@ class ProfiledDeviance:
     def at(self, parameters: Array) -> MixedPoint:
         """The parameters are the inverse hyperbolic sines of the roots' entries: linear near zero, logs when large."""
         roots = [np.zeros(free.shape) for free in self.free]
-        parts = np.split(np.sinh(parameters), np.cumsum([free.sum() for free in self.free])[:-1])
-        for root, free, values in zip(roots, self.free, parts, strict=True):
-            root[free] = values
-        whitener, log_det = _whitener(roots[0], self.own)
-        first = np.einsum("ijg,cjg->cig", whitener, self.first_fixed).reshape(len(self.fixed), -1)
-        left = self.fixed - first @ first.T
+        for root, free, span in zip(roots, self.free, itertools.pairwise(self.ends), strict=True):
+            root[free] = np.sinh(parameters[slice(*span)])
+        reduced = self._reduced(roots[0])
+        left, log_det = reduced.fixed, reduced.log_det
         if len(roots) > 1:
-            coupling = _spread(whitener) @ self.first_others
-            pairs = zip(roots[1:], self.blocks[1:], strict=True)
-            scaling = sparse.block_diag([_spread(np.repeat(r[..., None], b.levels, 2)) for r, b in pairs], format="csr")
-            right = scaling.T @ (self.others_fixed - coupling.T @ first.T)
-            solved, more = _solve_plus_identity(scaling.T @ (self.others - coupling.T @ coupling) @ scaling, right)
-            left, log_det = left - right.T @ solved, log_det + more
-        factor, failed = lapack.dpotrf(left, lower=True)
+            effects, more = self._other_effects(reduced, roots)
+            left, log_det = left - reduced.others_fixed.T @ effects, log_det + more
+        factor, failed = lapack.dpotrf(left)
         if failed or factor[-1, -1] ** 2 < 1e-9 * self.fixed[-1, -1]:
             raise FitError("The random effects fit the response exactly, so no residual variance is left.")
-        inverse, variance = np.linalg.inv(factor[:-1, :-1]), factor[-1, -1] ** 2 / self.df
-        coefficients = factor[-1, :-1] @ inverse
-        log_det += 2 * np.log(factor.diagonal()[:-1]).sum() * self.reml
+        variance = float(factor[-1, -1] ** 2 / self.df)
+        log_det += 2 * float(np.log(factor.diagonal()[:-1]).sum()) * self.reml
         deviance = self.constant + log_det + self.df * (1 + math.log(2 * math.pi * variance))
+        return MixedPoint(deviance, variance, factor, roots)
 
-        def effects() -> list[Array]:
-            combination, rest = np.append(-coefficients, 1), np.zeros(0)
-            whitened = combination @ first
-            if len(roots) > 1:
-                rest = scaling @ (solved @ combination)
-                whitened -= coupling @ rest
-            own = np.einsum("ijg,ig->jg", whitener, whitened.reshape(len(whitener), -1))
-            ends = np.cumsum([len(block.columns) * block.levels for block in self.blocks])[:-1]
-            parts = np.split(np.append(own, rest), ends)
-            return [part.reshape(-1, block.levels) for part, block in zip(parts, self.blocks, strict=True)]
+    def rounding(self, point: MixedPoint) -> float:
+        """About how large the deviance's rounding error is."""
+        cancelled = self.fixed.diagonal() / point.factor.diagonal() ** 2
+        return 2e-16 * float(cancelled.sum() + self.df * cancelled[-1] + abs(point.deviance))
 
-        return MixedPoint(float(deviance), variance, coefficients, variance * inverse.T @ inverse, roots, effects)
+    def effects(self, point: MixedPoint) -> list[Array]:
+        """For each block, a row for each of its columns and a column for each level."""
+        reduced, combination, rest = self._reduced(point.roots[0]), np.append(-point.coefficients, 1), np.zeros(0)
+        whitened = combination @ reduced.first
+        if len(self.blocks) > 1:
+            rest = self._other_effects(reduced, point.roots)[0] @ combination
+            whitened -= reduced.coupling @ rest
+        own = np.einsum("ijg,ig->jg", reduced.whitener, whitened.reshape(len(reduced.whitener), -1))
+        ends = np.cumsum([len(block.columns) * block.levels for block in self.blocks])[:-1]
+        parts = np.split(np.append(own, rest), ends)
+        return [part.reshape(-1, block.levels) for part, block in zip(parts, self.blocks, strict=True)]
+
+    def _reduced(self, root: Array) -> _Reduced:
+        if self._last is None or self._last[0] != root.tobytes():
+            whitener, log_det = _whitener(root, self.own)
+            first = np.einsum("ijg,cjg->cig", whitener, self.first_fixed).reshape(len(self.fixed), -1)
+            rest: tuple[Any, ...] = ()
+            if len(self.blocks) > 1:
+                coupling = _spread([whitener]) @ self.first_others
+                others = _dense_if_full(self.others - coupling.T @ coupling, 0.02)
+                rest = coupling, others, self.others_fixed - coupling.T @ first.T
+            self._last = root.tobytes(), _Reduced(whitener, log_det, first, self.fixed - first @ first.T, *rest)
+        return self._last[1]
+
+    def _other_effects(self, reduced: _Reduced, roots: list[Array]) -> tuple[Array, float]:
+        """The other blocks' effects on each fixed column and the response, and their part of the log determinant."""
+        pairs = zip(roots[1:], self.blocks[1:], strict=True)
+        scaling = _spread([np.repeat(root.T[..., None], block.levels, 2) for root, block in pairs])
+        solved, log_det = _solve_plus_identity(scaling @ (scaling @ reduced.others).T, scaling @ reduced.others_fixed)
+        return scaling.T @ solved, log_det
 
 
 def _whitener(root: Array, products: Array) -> tuple[Array, float]:
     """inverse(L) root' for each level, where LL' = root' products root + I, and the total of log det LL'."""
     width, _, levels = products.shape
     # Gaussian elimination, with each entry a vector over the levels: LAPACK would pay a call for each.
-    matrix = (np.kron(root.T, root.T) @ products.reshape(-1, levels)).reshape(products.shape) + np.eye(width)[..., None]
+    matrix = root.T @ (root.T @ products.reshape(width, -1)).reshape(products.shape) + np.eye(width)[..., None]
     result, log_det = np.repeat(root.T[..., None], levels, axis=2), 0.0
     for j in range(width):
         pivot = matrix[j, j]
@@ -144,22 +191,33 @@ def _whitener(root: Array, products: Array) -> tuple[Array, float]:
     return result, log_det
 
 
-def _spread(by_level: Array) -> Any:
-    """A small matrix for each level, as one sparse matrix."""
-    width, _, levels = by_level.shape
-    places = np.tile(np.arange(width * levels).reshape(width, levels).T.ravel(), width)
-    entries = by_level.transpose(0, 2, 1).ravel()
-    return sparse.csr_array((entries, places, np.arange(width * levels + 1) * width), shape=(width * levels,) * 2)
+def _spread(blocks: Sequence[Array]) -> Any:
+    """A small matrix for each level of each block, along the diagonal of one sparse matrix."""
+    entries, places, pointers, size = [], [], [np.zeros(1, dtype=np.intp)], 0
+    for by_level in blocks:
+        width, _, levels = by_level.shape
+        entries.append(by_level.transpose(0, 2, 1).ravel())
+        places += [size + np.arange(width * levels).reshape(width, levels).T.ravel()] * width
+        pointers.append(pointers[-1][-1] + width * np.arange(1, width * levels + 1))
+        size += width * levels
+    return sparse.csr_array(tuple(map(np.concatenate, (entries, places, pointers))), shape=(size, size))
+
+
+def _dense_if_full(matrix: Any, share: float) -> Any:
+    """Nested groupings leave their products sparse, and crossed ones fill them."""
+    full = sparse.issparse(matrix) and matrix.nnz + 1000 > share * math.prod(matrix.shape)
+    return matrix.toarray() if full else matrix
 
 
 def _solve_plus_identity(matrix: Any, right: Array) -> tuple[Array, float]:
-    """The solution, and the log determinant. Nested groupings leave the matrix sparse, and crossed ones fill it."""
+    """The solution, and the log determinant."""
     size = len(right)
-    if size < 100 or matrix.nnz > 0.02 * size**2:
-        dense = matrix.toarray()
-        dense[np.diag_indices(size)] += 1
-        factor = linalg.cho_factor(dense, overwrite_a=True, check_finite=False)
-        return linalg.cho_solve(factor, right, check_finite=False), 2 * float(np.log(factor[0].diagonal()).sum())
+    if not sparse.issparse(matrix):
+        matrix.flat[:: size + 1] += 1
+        factor, solution, failed = lapack.dposv(matrix.T, right, lower=True, overwrite_a=True)
+        return solution, math.inf if failed else 2 * float(np.log(factor.diagonal()).sum())
+    from scipy.sparse.linalg import splu
+
     factors = splu((matrix + sparse.eye_array(size)).tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     return factors.solve(right), float(np.log(np.abs(factors.U.diagonal())).sum())
 
@@ -174,43 +232,64 @@ class MixedSolution:
 
 
 def minimise_deviance(profile: ProfiledDeviance) -> MixedSolution:
-    """Newton's method in a trust region. The deviance is even in each root, so a zero variance is no boundary."""
-
-    @lru_cache(maxsize=4)
-    def expansion(*where: float) -> tuple[MixedPoint, Array, Array, Array]:
-        centre, steps = np.array(where), _DIFFERENCE * np.eye(len(where))
-        here, ups, downs = profile.at(centre), *([profile.at(centre + s * step) for step in steps] for s in (1, -1))
-        up, down = (np.array([point.deviance - here.deviance for point in side]) for side in (ups, downs))
-        bends = np.diag(up + down)
-        for i, j in itertools.combinations(range(len(where)), 2):
-            both = sum(profile.at(centre + s * (steps[i] + steps[j])).deviance - here.deviance for s in (1, -1))
-            bends[i, j] = bends[j, i] = (both - bends[i, i] - bends[j, j]) / 2
-        slopes = np.array([above.covariance - below.covariance for above, below in zip(ups, downs, strict=True)])
-        return here, (up - down) / (2 * _DIFFERENCE), bends / _DIFFERENCE**2, slopes / (2 * _DIFFERENCE)
-
-    def stop_when_settled(where: Array) -> None:
-        if _remaining_gain(*expansion(*where)[1:3]) < 1e-10:
-            raise StopIteration
-
-    found = optimize.minimize(
-        lambda where: expansion(*where)[0].deviance,
-        profile.start(),
-        jac=lambda where: expansion(*where)[1],
-        hess=lambda where: expansion(*where)[2],
-        method="trust-exact",
-        callback=stop_when_settled,
-        options={"gtol": 1e-8, "initial_trust_radius": 0.5, "max_trust_radius": 2.0, "maxiter": 200},
-    )
-    point, gradient, bends, slopes = expansion(*found.x)
-    values, vectors = np.linalg.eigh(bends)
+    """Newton's method. The deviance is even in each root, so a zero variance is no boundary."""
+    where, last_gain = profile.start(), math.inf
+    point, own_bends = profile.at(where), np.full(len(where), 10.0)
+    for _ in range(MAX_STEPS):
+        # Effects far larger than the noise cost the deviance digits, and its differences must stand clear of that.
+        rounding = profile.rounding(point)
+        widths = np.clip(np.sqrt(1e4 * rounding / own_bends), *_DIFFERENCES)
+        here, gradient, bends, sides = _expansion(profile, where, widths)
+        own_bends = np.maximum(np.abs(bends.diagonal()), 1)
+        values, vectors = np.linalg.eigh(bends)
+        slopes, saddle = gradient @ vectors, values < -1e-4 * max(values[-1], 1)
+        gain = math.inf if saddle.any() else float((slopes**2 / np.maximum(values, 1e-2)).sum())
+        # Where the deviance bends down, a step must leave even if there is no slope.
+        lengths = np.clip(np.abs(slopes) / np.maximum(np.abs(values), 1e-6), 0.05 * saddle, 1)
+        where, point = _along(profile, where, here, -vectors @ np.copysign(lengths, slopes), gain > 1)
+        # Steps that stop gaining have met the deviance's rounding error.
+        if gain < 1e-8 or point is here or 0.8 * last_gain < gain < 1e-5:
+            break
+        last_gain = gain
     # The parameters' covariance is twice the inverse of the deviance's curvature.
     directions = vectors[:, values > 1e-4] * np.sqrt(2 / values[values > 1e-4])
-    return MixedSolution(point, np.einsum("pk,pij->kij", directions, slopes), _remaining_gain(gradient, bends) < 1e-4)
+    changes = np.array([above.covariance - below.covariance for above, below in sides])
+    return MixedSolution(point, np.tensordot(directions.T / (2 * widths), changes, 1), gain < 1e-4)
 
 
-def _remaining_gain(gradient: Array, bends: Array) -> float:
-    """By how much a Newton step would lower the deviance. Infinite at a saddle."""
-    values, vectors = np.linalg.eigh(bends)
-    if values[0] < -1e-4 * max(values[-1], 1):
-        return math.inf
-    return float(((gradient @ vectors) ** 2 / np.maximum(values, 1e-2)).sum())
+def _expansion(
+    profile: ProfiledDeviance, centre: Array, widths: Array
+) -> tuple[MixedPoint, Array, Array, list[tuple[MixedPoint, MixedPoint]]]:
+    """The point, its gradient and curvature by central differences, and the points on either side along each axis."""
+    count = len(centre)
+    axes, (first, second) = np.eye(count), np.triu_indices(count, 1)
+    diagonals = axes[first] + axes[second]
+    moves = np.vstack([np.zeros(count), axes, -axes, diagonals, -diagonals])
+    points, deviances = {}, np.empty(len(moves))
+    for i in np.lexsort(moves.T[::-1]).tolist():
+        point = profile.at(centre + widths * moves[i])
+        deviances[i] = point.deviance
+        if i <= 2 * count:
+            points[i] = point
+    rises = deviances[1:] - deviances[0]
+    (up, down), both = rises[: 2 * count].reshape(2, -1), rises[2 * count :].reshape(2, -1).sum(axis=0)
+    own = up + down
+    bends = np.diag(own)
+    bends[first, second] = bends[second, first] = (both - own[first] - own[second]) / 2
+    sides = [(points[1 + j], points[1 + count + j]) for j in range(count)]
+    return points[0], (up - down) / (2 * widths), bends / np.outer(widths, widths), sides
+
+
+def _along(
+    profile: ProfiledDeviance, where: Array, here: MixedPoint, step: Array, far: bool
+) -> tuple[Array, MixedPoint]:
+    """Halve the step until it is no worse. If the minimum is `far`, lengthen it, which costs less than another step."""
+    for _ in range(20):
+        if (there := profile.at(where + step)).deviance < here.deviance + 1e-8 + 10 * profile.rounding(here):
+            while far and np.abs(step).max() < 1.5:
+                if (beyond := profile.at(where + 1.5 * step)).deviance >= there.deviance:
+                    break
+                step, there = 1.5 * step, beyond
+            return where + step, there
+        step, far = step / 2, False
+    return where, here

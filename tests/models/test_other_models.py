@@ -82,6 +82,14 @@ def test_a_tenth_of_wild_rows_leaves_the_slopes_alone(method):
     assert (slopes.std_error < [1e-5, 0.1]).all()
 
 
+@pytest.mark.parametrize("spread", [1, 1000])
+def test_the_degrees_of_freedom_hold_when_groups_differ_far_more_than_their_rows(spread):
+    rng, (part, reading) = np.random.default_rng(0), np.divmod(np.arange(3000), 300)
+    y = spread * rng.normal(size=10)[part] + rng.normal(size=3000)
+    fit = sr.lmer("y ~ x + (1 | part)", {"y": y, "x": reading - reading.mean(), "part": part})
+    assert_allclose(fit.estimates.df, [10 - 1, 3000 - 10 - 1], rtol=2e-3)
+
+
 def test_balanced_groups_give_the_classical_degrees_of_freedom():
     d = r_data("sleepstudy")
     assert_allclose(sr.lmer("Reaction ~ Days + (Days | Subject)", d).estimates.df, [17, 17], rtol=1e-4)

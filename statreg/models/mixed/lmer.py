@@ -88,7 +88,7 @@ class MixedSpec(ModelSpec):
         if not solution.converged:
             warn("The variances did not converge, so the numbers are not final. Try fewer random terms.", FitWarning)
         _warn_if_singular(groups, point)
-        effects = point.effects()
+        effects = profile.effects(point)
         fitted = response - residuals + columns.times(point.coefficients)
         for group, own in zip(groups, effects, strict=True):
             fitted += (group.block.columns * own[:, group.block.codes]).sum(axis=0)
