@@ -67,5 +67,6 @@ def diagonal(ax: Any, through: float) -> None:
 
 def thin_lines(ax: Any, x: Array, y: Array, **style: Any) -> Any:
     """A line for each row of `y`, as one artist, since each artist costs a millisecond."""
-    x, y = (np.pad(one.astype(float), ((0, 0), (0, 1)), constant_values=np.nan) for one in np.broadcast_arrays(x, y))
-    return ax.plot(x.ravel(), y.ravel(), **style)[0]
+    x, y = np.broadcast_arrays(x, y)
+    gaps = np.full((len(y), 1), np.nan)
+    return ax.plot(np.hstack([x, x[:, -1:]]).ravel(), np.hstack([y, gaps]).ravel(), **style)[0]

@@ -121,3 +121,16 @@ def test_pairs_refuse_what_makes_no_sense():
         sr.emmeans(fit, "g").pairs(control="z")
     with pytest.raises(sr.OptionError, match="limit"):
         sr.emmeans(fit, "x", at={"x": range(5000)}).pairs()
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ([1 / 3, 12.345, 123456.789], ["0.3333", "12.345", "123457"]),
+        ([2020.1111111, 2020.2222222], ["2020.1", "2020.2"]),
+    ],
+)
+def test_a_legend_has_no_more_digits_than_it_needs(values, shown):
+    fit = sr.lm("mpg ~ wt * hp", sr.dataset("mtcars"))
+    legend = sr.curve(fit, "wt", by="hp", at={"hp": values}).plot().axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == shown

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from statreg.core.arrays import Array, rows_by_group
 from statreg.core.errors import OptionError
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.labels import legend
-from statreg.plots.lines import curve, dots_with_limits, reference_line, rows_size
+from statreg.plots.lines import curve, dots_with_limits, reference_line, rows_size, thin_lines
 from statreg.plots.scales import date_axis, log_axis
 
 MOST_PANELS = 16
@@ -35,7 +36,7 @@ def draw_effects(effects: Any, ax: Any) -> Any:
         handles = []
         for i, members in enumerate(parts.values()):
             figures = np.full((3, len(labels)), np.nan)
-            figures[:, codes[members]] = tidy[["estimate", "conf_low", "conf_high"]].to_numpy()[members].T
+            figures[:, codes[members]] = _figures(tidy)[:, members]
             nudge, line = 0.6 * ((i + 0.5) / len(parts) - 0.5), None if i else reference
             handles.append(
                 dots_with_limits(axes, list(labels), *figures, reference=line, colour=COLOURS[i], nudge=nudge)
@@ -60,18 +61,27 @@ def _curves(effects: Any, tidy: pd.DataFrame, along: str, others: list[str], ref
             f"This plot needs {len(panels):,} panels; the limit is {MOST_PANELS}. Choose levels with at=."
         )
     terms = effects.row_names(["term", "contrast"]) if effects.kind == "slopes" else None
+    x, figures = tidy[along].to_numpy(), _figures(tidy)
     with canvas(ax, len(panels)) as (figure, all_axes):
         for axes, (title, panel) in zip(all_axes, panels.items(), strict=True):
-            handles = []
-            for i, members in enumerate(lines.values()):
-                part = tidy.take(np.intersect1d(panel, members)).sort_values(along)
-                band = (part["conf_low"].to_numpy(), part["conf_high"].to_numpy()) if len(lines) <= MOST_SERIES else ()
-                x, y = part[along].to_numpy(), part["estimate"].to_numpy()
-                handles.append(curve(axes, x, y, *band, colour=COLOURS[i % len(COLOURS)]))
+            inside = np.isin(np.arange(len(x)), panel)
+            parts = {
+                name: rows[np.argsort(x[rows])]
+                for name, members in lines.items()
+                if len(rows := members[inside[members]])
+            }
+            if len(lines) > MOST_SERIES:
+                rows = np.array(list(parts.values()))
+                thin_lines(axes, x[rows], figures[0][rows], color=COLOURS[0], linewidth=0.8, alpha=0.5)
+            else:
+                colours = dict(zip(lines, COLOURS, strict=False))
+                handles = [
+                    curve(axes, x[rows], *figures[:, rows], colour=colours[name]) for name, rows in parts.items()
+                ]
+                if series:
+                    legend(axes, handles, list(parts), series[0])
             if reference is not None:
                 reference_line(axes, y=reference)
-            if series and len(lines) <= MOST_SERIES:
-                legend(axes, handles, list(lines), series[0])
             if tidy[along].dtype.kind == "M":
                 date_axis(axes.xaxis)
             heading = title or (terms[0] if terms else "")
@@ -79,9 +89,13 @@ def _curves(effects: Any, tidy: pd.DataFrame, along: str, others: list[str], ref
     return figure
 
 
+def _figures(tidy: pd.DataFrame) -> Array:
+    return np.array([tidy[name].to_numpy() for name in ("estimate", "conf_low", "conf_high")])
+
+
 def _split(effects: Any, columns: list[str]) -> dict[str, Any]:
     names = effects.row_names(columns)
     if len(columns) == 1:
         names = [name.removeprefix(f"{columns[0]}=") for name in names] if columns[0] not in effects.by[1:] else names
     codes, distinct = pd.factorize(np.array(names, dtype=object))
-    return {name: np.flatnonzero(codes == i) for i, name in enumerate(distinct)}
+    return dict(zip(distinct, rows_by_group(codes), strict=True))

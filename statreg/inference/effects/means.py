@@ -117,11 +117,11 @@ def curve(
         raise OptionError(f"curve() needs a predictor: one of {listing(predictors.names, 12)}.")
     count = whole_number("points", points, 2, 10_000)
     for i, name in enumerate(names):
-        if predictors.column_of(name) == name and name not in chosen and not predictors.is_factor(name):
-            if not is_two_valued(values := predictors.numbers(name)):
-                deciles = np.quantile(values, [0.1, 0.5, 0.9], method="nearest") if i else None
-                spread = np.linspace(values.min(), values.max(), count) if deciles is None else np.unique(deciles)
-                chosen[name] = Axis.of(name, predictors.from_numbers(name, spread), continuous=True)
+        free = predictors.column_of(name) == name and name not in chosen and not predictors.is_factor(name)
+        if free and not is_two_valued(values := predictors.numbers(name)):
+            deciles = np.quantile(values, [0.1, 0.5, 0.9], method="nearest") if i else None
+            spread = np.linspace(values.min(), values.max(), count) if deciles is None else np.unique(deciles)
+            chosen[name] = Axis.of(name, predictors.from_numbers(name, spread), continuous=True)
     grid = _Grid.of(predictors, names[:1], names[1:], chosen, weights)
     result = grid.means(fit, scale, level, {"draws": draws, "seed": seed, "n_jobs": n_jobs})
     return replace(result, title=f"Predicted {result.measure}").announced()

@@ -1,8 +1,9 @@
 """The data columns that a model reads, and the values at which effects hold them."""
 
+import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +12,13 @@ import pandas as pd
 
 from statreg.core.arrays import Array
 from statreg.core.errors import OptionError, StatregError, UnsupportedError, did_you_mean, listing
+from statreg.core.tabular import array_of, frame_of
 from statreg.formula.coding import FactorCoding
 from statreg.formula.columns import factor_from_series, from_series, parse_dates, to_datetimes
 from statreg.formula.parser import parse, parse_expression
 from statreg.formula.scope import SHIFTS
 from statreg.formula.syntax import Node
-from statreg.formula.values import LOGICAL_LEVELS, as_numbers, label
+from statreg.formula.values import LOGICAL_LEVELS, Factor, as_numbers, label
 
 # A column that is both a number and a factor, as a date is in `date + factor(weekday(date))`, is averaged over
 # this many of its values at most.
@@ -28,19 +30,22 @@ _AS_FACTOR |= {"as.character", "lump", "fct_lump", "ordinal", "target_mean"}
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """Values for one column of the data. `labels` are what a table shows for them, under the heading `name`."""
+    """Arrays of `values` for one data column, and of the `labels` that a table shows under the heading `name`."""
 
     name: str
     column: str
-    values: pd.Series
-    labels: pd.Series
+    values: Any
+    labels: Any
     continuous: bool = False
 
     @classmethod
     def of(cls, column: str, values: Any, *, continuous: bool = False) -> "Axis":
-        series = pd.Series(values).reset_index(drop=True)
-        labels = series.astype(series.cat.categories.dtype) if series.dtype == "category" else series
-        return cls(column, column, series, labels, continuous)
+        values = array_of(pd.Series(values)) if isinstance(values, list | tuple) else values
+        labels = values.astype(values.categories.dtype) if isinstance(values, pd.Categorical) else values
+        return cls(column, column, values, labels, continuous)
+
+    def take(self, positions: Any) -> "Axis":
+        return replace(self, values=self.values.take(positions), labels=self.labels.take(positions))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -56,7 +61,12 @@ def predictor_names(fit: Any) -> list[str]:
 def crossing(axes: Sequence[Axis]) -> list[Array]:
     """Each axis's positions in every combination. As in R, the first varies fastest."""
     sizes = [len(axis) for axis in axes]
-    return list(np.unravel_index(np.arange(np.prod(sizes)), sizes, order="F")) if axes else []
+    return list(np.unravel_index(np.arange(math.prod(sizes)), sizes, order="F")) if axes else []
+
+
+def is_two_valued(values: Array) -> bool:
+    """Or constant."""
+    return len(set(values[:100].tolist())) <= 2 and bool(np.isin(values, (values.min(), values.max())).all())
 
 
 class Predictors:
@@ -68,6 +78,11 @@ class Predictors:
         in_offsets = (name for node in self.encoder.terms.offsets for name in self.sources(node))
         self.names = list(dict.fromkeys([*self.modelled, *in_offsets]))
         self._series: dict[str, pd.Series] = {}
+        self._coded: dict[str, Factor] = {}
+        self._readers: dict[str, list[Node]] = {}
+        for node in (*self.encoder.terms.variables, *self.encoder.terms.offsets):
+            for name in dict.fromkeys(node.names()):
+                self._readers.setdefault(name, []).append(node)
 
     def sources(self, node: Node) -> list[str]:
         return [name for name in node.names() if name in self.encoder.memory.columns]
@@ -77,6 +92,10 @@ class Predictors:
         """The columns of each term and offset."""
         terms = [*self.encoder.terms.terms, *((offset,) for offset in self.encoder.terms.offsets)]
         return [{name for node in term for name in self.sources(node)} for term in terms]
+
+    @cached_property
+    def interacting(self) -> set[str]:
+        return {name for term in self.linked if len(term) > 1 for name in term}
 
     @cached_property
     def absorbed(self) -> set[str]:
@@ -116,16 +135,22 @@ class Predictors:
         """Over the rows used."""
         if column not in self._series:
             trainings = [part.rows(self.tool) for part in self.parts]
-            whole = [training.data[column] for training in trainings]
-            parts = [s if t.used is None else s.take(t.used) for s, t in zip(whole, trainings, strict=True)]
+            parts = [
+                one.data[column] if one.used is None else pd.Series(one.data[column].array.take(one.used), copy=False)
+                for one in trainings
+            ]
             self._series[column] = parts[0] if len(parts) == 1 else pd.concat(parts)
         return self._series[column]
+
+    def _factor(self, column: str) -> Factor:
+        if column not in self._coded:
+            self._coded[column] = factor_from_series(self.series(column))
+        return self._coded[column]
 
     def numbers(self, column: str) -> Array:
         """The values that are not missing; dates count days."""
         values = as_numbers(from_series(self.series(column)))
-        missing = np.isnan(values)
-        return values[~missing] if missing.any() else values
+        return values[~np.isnan(values)] if math.isnan(values.sum()) else values
 
     def from_numbers(self, column: str, values: Any) -> Array:
         values = np.asarray(values, dtype=float)
@@ -176,8 +201,7 @@ class Predictors:
         return next((node for node in self.encoder.terms.variables if node.label == name), None)
 
     def readers(self, column: str) -> list[Node]:
-        terms = self.encoder.terms
-        return [node for node in (*terms.variables, *terms.offsets) if column in node.names()]
+        return self._readers.get(column, [])
 
     def _factors(self, column: str) -> dict[Node, FactorCoding]:
         codings = {node: self.encoder.codings.get(node.text) for node in self.readers(column)}
@@ -202,16 +226,17 @@ class Predictors:
             levels, kind = own[0][1].levels, self.encoder.memory.columns[column]
             if kind == "text" or self.parts[0].training is None:
                 return Axis.of(column, [False, True] if kind == "logical" else levels)
-        distinct = self.series(column).drop_duplicates().dropna()
-        codes = factor_from_series(distinct).codes
-        distinct = distinct.take(np.unique(codes, return_index=True)[1])
+        factor = self._factor(column)
+        rows = np.full(len(factor.levels) + 1, -1)
+        rows[factor.codes] = np.arange(len(factor.codes))
+        distinct = array_of(self.series(column)).take(rows[:-1][rows[:-1] >= 0])
         factors = [node for node in self._factors(column) if self.sources(node) == [column]]
-        if len(factors) == 1 and self.is_factor(column):
+        if len(factors) == 1 and not own and self.is_factor(column):
             distinct = distinct.take(np.argsort(self._codes(factors[0], column, distinct), kind="stable"))
         return Axis.of(column, distinct)
 
-    def _codes(self, node: Node, column: str, values: pd.Series) -> Array:
-        found = self.encoder.scope(pd.DataFrame({column: values.array})).factor(node)
+    def _codes(self, node: Node, column: str, values: Any) -> Array:
+        found = self.encoder.scope(frame_of({column: values})).factor(node)
         codes: Array = found.recoded(self._factors(column)[node].levels).codes
         return codes
 
@@ -220,10 +245,10 @@ class Predictors:
         readers, factors = self.readers(column), self._factors(column)
         if len(readers) != 1 or not factors or self.sources(readers[0]) != [column] or readers[0].label == column:
             return None
-        distinct = self.series(column).drop_duplicates().dropna()
+        distinct = array_of(self.series(column).drop_duplicates().dropna())
         codes, first = np.unique(self._codes(readers[0], column, distinct), return_index=True)
-        labels = pd.Series(factors[readers[0]].levels).take(codes[codes >= 0]).reset_index(drop=True)
-        return Axis(readers[0].label, column, distinct.take(first[codes >= 0]).reset_index(drop=True), labels)
+        labels = pd.array(factors[readers[0]].levels, dtype="str").take(codes[codes >= 0])
+        return Axis(readers[0].label, column, distinct.take(first[codes >= 0]), labels)
 
     def axis(self, name: str, at: Mapping[str, Axis], *, shown: bool = False) -> Axis:
         """As in emmeans: a factor takes its levels, a number with two values both, and any other its mean."""
@@ -245,9 +270,9 @@ class Predictors:
             # A random choice, since every seventh date would be one weekday.
             chosen = np.random.default_rng(0).permutation(len(values))[:MOST_DISTINCT]
             return Axis.of(column, self.from_numbers(column, values[np.sort(chosen)]))
-        if len(np.unique(values[:100])) <= 2 and np.isin(values, (values.min(), values.max())).all():
+        if is_two_valued(values):
             return self.levels(column)
-        return Axis.of(column, self.from_numbers(column, [values.mean()]), continuous=True)
+        return Axis.of(column, self.from_numbers(column, [values.sum() / len(values)]), continuous=True)
 
     def chosen(self, at: Any) -> dict[str, Axis]:
         """The user's `at`, checked."""
@@ -270,7 +295,7 @@ class Predictors:
             known = [label(value) for value in levels.labels.tolist()]
             if unknown := [value for value in values if label(value) not in known]:
                 raise OptionError(f"In at, '{column}' has no level {listing(unknown)}. It has {listing(known, 12)}.")
-            return Axis.of(column, levels.values.take([known.index(label(value)) for value in values]))
+            return levels.take([known.index(label(value)) for value in values])
         if self.encoder.memory.columns[column] == "dates":
             return Axis.of(column, to_datetimes(parse_dates(map(label, values))), continuous=True)
         if odd := [value for value in values if not isinstance(value, numbers.Real) or not np.isfinite(float(value))]:
@@ -278,9 +303,8 @@ class Predictors:
         return Axis.of(column, values, continuous=True)
 
     def positions(self, axis: Axis) -> Array:
-        """Where each row used falls on the axis, or -1. On a continuous axis every row counts for each value."""
-        series = self.series(axis.column)
+        """Where each row used falls on the axis, or -1."""
         if axis.name != axis.column:
-            return np.asarray(self._codes(self.readers(axis.column)[0], axis.column, series), dtype=np.intp)
-        own = factor_from_series(axis.values)
-        return factor_from_series(series).recoded([own.levels[code] for code in own.codes]).codes.astype(np.intp)
+            return self._codes(self.readers(axis.column)[0], axis.column, array_of(self.series(axis.column)))
+        own = factor_from_series(pd.Series(axis.values, copy=False))
+        return self._factor(axis.column).recoded([own.levels[code] for code in own.codes]).codes

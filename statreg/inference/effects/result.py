@@ -15,6 +15,7 @@ from statreg.core.distributions import t_critical, t_p_value
 from statreg.core.errors import FitWarning, OptionError, counted, listing, warn
 from statreg.core.options import one_of, proportion, public
 from statreg.core.protocols import IdentityLink, Link
+from statreg.core.tabular import array_of, frame_of
 from statreg.formula.values import label
 from statreg.inference.effects.adjust import METHODS, adjusted
 from statreg.inference.effects.sums import MOST_GRADIENTS
@@ -81,7 +82,7 @@ class Effects(Writable):
 
     @property
     def by(self) -> list[str]:
-        return [name for name in self.labels.columns if name not in self.compared]
+        return [name for name in self.labels.columns.tolist() if name not in self.compared]
 
     @cached_property
     def _figures(self) -> Figures:
@@ -99,8 +100,10 @@ class Effects(Writable):
         """The labels, then `estimate, std_error, df, statistic, p_value, conf_low, conf_high` and a `note` on NaNs."""
         level = self.level if level is None else proportion("level", level)
         figures, link = self._figures, self.link
-        columns = wald_columns(figures.values, figures.errors, figures.df, level)
-        critical, tails = t_critical(level, figures.df), np.full(len(figures.df), (1 - level) / 2)
+        # A quantile of t is slow, and the rows mostly share one.
+        df = figures.df[0] if (figures.df == figures.df[0]).all() else figures.df
+        columns: dict[str, Any] = wald_columns(figures.values, figures.errors, df, level)
+        critical, tails = np.full(len(figures.df), t_critical(level, df)), np.full(len(figures.df), (1 - level) / 2)
         for family in self._families if self.adjust != "none" else ():
             if len(rows := family[~np.isnan(columns["p_value"][family])]):
                 test = adjusted(self.adjust, columns["statistic"][rows], figures.df[rows], level, len(family))
@@ -116,10 +119,10 @@ class Effects(Writable):
             "df": figures.df,
             "conf_low": low,
             "conf_high": high,
-            "note": figures.reasons,
+            "note": figures.reasons.tolist(),
         }
-        names = {name: self.labels[name] for name in self.labels.columns}
-        table = pd.DataFrame(names | {name: columns[name] for name in _OWN_COLUMNS})
+        names = {str(name): array_of(column) for name, column in self.labels.items()}
+        table = frame_of(names | {name: columns[name] for name in _OWN_COLUMNS})
         table.attrs = {"title": self.title, "notes": self._all_notes(level)}
         return table
 
@@ -145,8 +148,8 @@ class Effects(Writable):
         # A name with a sign of its own needs brackets.
         names = [f"({name})" if " - " in name or " / " in name or name.startswith("-") else name for name in names]
         joined = [f"{names[i]} {'/' if ratio else '-'} {names[j]}" for i, j in zip(left, right, strict=True)]
-        labels = self.labels[self.by].take(left).reset_index(drop=True)
-        labels.insert(0, heading := free_name("comparison" if "contrast" in self.by else "contrast", self.by), joined)
+        heading = free_name("comparison" if "contrast" in self.by else "contrast", self.by)
+        labels = frame_of({heading: joined} | {name: array_of(self.labels[name]).take(left) for name in self.by})
         quantities = self.quantities.differences(left, right)
         if self.kind == "means":
             # The absorbed effects cancel.
@@ -178,13 +181,7 @@ class Effects(Writable):
 
     def row_names(self, columns: Sequence[str]) -> list[str]:
         """Text for each row. A number says nothing alone, so it follows its column's name."""
-        parts = [
-            [
-                f"{name}={label_text(v)}" if isinstance(v, numbers.Real | np.bool_) else label_text(v)
-                for v in self.labels[name]
-            ]
-            for name in columns
-        ]
+        parts = [_texts(name, self.labels[name].tolist()) for name in columns]
         if self.kind != "means" and "contrast" in columns:
             parts[columns.index("contrast")] = [text * (text != "slope") for text in parts[columns.index("contrast")]]
         return [" ".join(filter(None, row)) for row in zip(*parts, strict=True)] if parts else [""] * len(self.labels)
@@ -251,6 +248,18 @@ class Effects(Writable):
         return self.table().as_summary()
 
 
+def _texts(name: str, values: list[Any]) -> list[str]:
+    """A number too long to have been typed gets as few digits as tell it from the others, and at least four."""
+    floats = {value for value in values if isinstance(value, float)}
+    digits = next((count for count in (4, 5) if len({f"{value:.{count}g}" for value in floats}) == len(floats)), 17)
+    long = (value for value in floats if value != float(f"{value:.6g}"))
+    short = {value: float(f"{value:.{digits}g}" if abs(value) < 10**digits else f"{value:.0f}") for value in long}
+    return [
+        f"{name}={label_text(short.get(value, value))}" if isinstance(value, numbers.Real) else label_text(value)
+        for value in values
+    ]
+
+
 def free_name(name: str, taken: Iterable[str] = ()) -> str:
     """A column of the user's may be called `estimate` or `contrast`."""
     reserved = {*_OWN_COLUMNS, *taken}
@@ -259,14 +268,12 @@ def free_name(name: str, taken: Iterable[str] = ()) -> str:
     return name
 
 
-def with_categories(fit: Any, labels: pd.DataFrame, count: int) -> pd.DataFrame:
-    """Repeat the labels for each column of a prediction that has several."""
-    if count == len(labels):
-        return labels
-    levels = fit.response_levels
-    repeated = labels.take(np.tile(np.arange(len(labels)), len(levels))).reset_index(drop=True)
-    repeated[free_name(fit.encoder.terms.response.label, labels.columns)] = np.repeat(list(levels), len(labels))
-    return repeated
+def with_categories(fit: Any, labels: dict[str, Any], rows: int, count: int) -> pd.DataFrame:
+    """The labels of some `rows` as a table, repeated for each column of a prediction that has several."""
+    if count > rows:
+        labels = {name: values.take(np.arange(count) % rows) for name, values in labels.items()}
+        labels[free_name(fit.encoder.terms.response.label, labels)] = np.repeat(fit.response_levels, rows).tolist()
+    return frame_of(labels, pd.RangeIndex(count))
 
 
 def _percentiles(draws: Array, tails: Array) -> Array:

@@ -13,6 +13,7 @@ from statreg.core.arrays import Array, Rows
 from statreg.core.errors import DataError, OptionError, did_you_mean, listing
 from statreg.core.options import proportion, public
 from statreg.core.protocols import is_parametric
+from statreg.core.tabular import array_of
 from statreg.formula.columns import factor_from_series, from_series
 from statreg.formula.values import as_numbers, label
 from statreg.inference.effects.derivative import FIRST_STEP, WIDE_STEP, refine
@@ -56,7 +57,7 @@ def slopes(
     grouping = _Grouping.of(predictors, [name for name in dict.fromkeys(columns) if name not in chosen])
     targets, settings = [_Target.of(predictors, name) for name in names], list(chosen.values())
     count = math.prod(map(len, settings)) * sum(len(target.contrasts) for target in targets)
-    refuse_too_many(fit, count * len(grouping.labels))
+    refuse_too_many(fit, count * grouping.count)
     if count * fit.counts.used > MOST_PREDICTIONS:
         raise OptionError(
             f"That needs {count:,} predictions for each of {fit.counts.used:,} rows. Ask for fewer values."
@@ -68,7 +69,7 @@ def slopes(
         frame, groups = _model_rows(part), grouping.groups(part.training.frame)
         for setting in zip(*crossing(settings), strict=True) if settings else [()]:
             changes = {axis.column: _repeated(axis, i, len(frame)) for axis, i in zip(settings, setting, strict=True)}
-            averager = _Averager(model, frame.assign(**changes), groups, predictors, stepwise)
+            averager = _Averager(model, frame.assign(**changes) if changes else frame, groups, predictors, stepwise)
             sums += [one for target in targets for one in averager.effects(target)]
         # Each of these runs through the categories, if any, and within them through the groups.
         order = np.arange(sum(len(one.values) for one in sums))
@@ -83,11 +84,11 @@ def slopes(
         kind="slopes",
         title=f"Average effects on {response}",
         measure=f"change in {response}",
-        labels=with_categories(fit, labels, total),
-        compared=tuple(labels.columns[2:]),
+        labels=with_categories(fit, labels, len(units), total),
+        compared=tuple(labels)[2:],
         quantities=replace(quantities, units=np.resize(units, total), unknown=np.full(total, absorbed)),
         level=proportion("level", level),
-        continuous=tuple(name for name, axis in zip(labels.columns[2:], settings, strict=False) if axis.continuous),
+        continuous=tuple(name for name, axis in zip(list(labels)[2:], settings, strict=False) if axis.continuous),
         notes=_notes(fit.counts.used, predictors, grouping, stepwise),
     ).announced()
 
@@ -117,13 +118,11 @@ def _by_column(predictors: Predictors, name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _Target:
-    """A factor has `levels`, with the reference first. The other fields are a number's."""
+    """A factor has `levels`, with the reference first. A number has a `size`, that of its furthest value."""
 
     column: str
     levels: Axis | None = None
-    spread: float = 1.0
     size: float = 1.0
-    least_step: float = 0.0
 
     @classmethod
     def of(cls, predictors: Predictors, name: str) -> "_Target":
@@ -136,17 +135,13 @@ class _Target:
             raise OptionError(f"'{column}' enters the model in other ways than '{name}'. Compare values by emmeans.")
         if levels is None:
             values = predictors.numbers(column)
-            size = float(max(abs(values.min()), abs(values.max()))) or 1.0
-            spread = float(values.std()) or size
-            # A date is held to the millisecond.
-            least = 1e-7 if predictors.encoder.memory.columns[column] == "dates" else max(1e-9 * spread, 1e-11 * size)
-            return cls(column, None, spread, size, least)
+            return cls(column, None, float(max(-values.min(), values.max())) or 1.0)
         if len(levels) < 2:
             raise DataError(f"'{column}' has one level in the rows used, so it has no effect to estimate.")
         codings = [predictors.encoder.codings.get(node.text) for node in predictors.readers(column)]
         base = getattr(getattr(codings[0], "contrast", None), "base", None)
         order = np.argsort([label(value) != base for value in levels.labels.tolist()], kind="stable")
-        return cls(column, replace(levels, values=levels.values.take(order), labels=levels.labels.take(order)))
+        return cls(column, levels.take(order))
 
     @property
     def contrasts(self) -> list[str]:
@@ -161,18 +156,19 @@ class _Grouping:
     """The combinations of the `by` columns that occur, with the first varying fastest. A gap is a group too."""
 
     columns: list[str]
-    labels: pd.DataFrame
+    labels: dict[str, Any]
+    count: int = 1
 
     @classmethod
     def of(cls, predictors: Predictors, columns: list[str]) -> "_Grouping":
         if not columns:
-            return cls(columns, pd.DataFrame(index=range(1)))
+            return cls(columns, {})
         distinct = pd.DataFrame({name: predictors.series(name).array for name in columns}).drop_duplicates()
         order = np.lexsort([factor_from_series(distinct[name]).codes.astype(np.uint32) for name in columns])
-        return cls(columns, distinct.take(order).reset_index(drop=True))
+        return cls(columns, {name: distinct[name].take(order) for name in columns}, len(order))
 
     def groups(self, frame: pd.DataFrame) -> Groups:
-        codes, own = np.zeros(len(frame), dtype=np.intp), np.zeros(len(self.labels), dtype=np.intp)
+        codes, own = np.zeros(len(frame), dtype=np.intp), np.zeros(self.count, dtype=np.intp)
         for name in self.columns:
             known = factor_from_series(self.labels[name])
             width = len(known.levels) + 1
@@ -180,33 +176,33 @@ class _Grouping:
             codes = np.searchsorted(
                 cells, codes * width + factor_from_series(frame[name]).recoded(known.levels).codes + 1
             )
-        return Groups(np.argsort(own)[codes], len(self.labels), np.ones(len(frame)))
+        return Groups(np.argsort(own)[codes], self.count, np.ones(len(frame)))
 
 
-def _labels(targets: list[_Target], settings: list[Axis], grouping: _Grouping) -> tuple[pd.DataFrame, Array]:
+def _labels(targets: list[_Target], settings: list[Axis], grouping: _Grouping) -> tuple[dict[str, Any], Array]:
     """The `at` values vary fastest, then the groups, then the terms."""
     terms = [(target.column, contrast, target.size) for target in targets for contrast in target.contrasts]
-    shape = len(terms), len(grouping.labels), math.prod(map(len, settings))
+    shape = len(terms), grouping.count, math.prod(map(len, settings))
     term, group, setting = np.indices(shape).reshape(3, -1)
-    names, contrasts, units = (np.array(column)[term] for column in zip(*terms, strict=True))
-    labels: dict[str, Any] = {"term": names, "contrast": contrasts}
+    names, contrasts, units = zip(*terms, strict=True)
+    labels = {"term": pd.array(names, dtype="str").take(term), "contrast": pd.array(contrasts, dtype="str").take(term)}
     for axis, positions in zip(settings, crossing(settings), strict=True):
-        labels[free_name(axis.name, labels)] = axis.labels.array.take(positions[setting])
+        labels[free_name(axis.name, labels)] = axis.labels.take(positions[setting])
     for name in grouping.columns:
-        labels[free_name(name, labels)] = Axis.of(name, grouping.labels[name]).labels.array.take(group)
-    return pd.DataFrame(labels), units
+        labels[free_name(name, labels)] = Axis.of(name, array_of(grouping.labels[name])).labels.take(group)
+    return labels, np.array(units)[term]
 
 
 def _model_rows(fit: Any) -> pd.DataFrame:
-    """The columns that the model reads, with text as categories so that it is not coded again at each prediction."""
+    """The rows used, with text as categories so that it is not coded again at each prediction."""
     frame, kinds = fit.rows("slopes()").frame, fit.encoder.memory.columns
     text = [name for name, kind in kinds.items() if kind == "text" and name in frame and len(frame) > 5000]
-    return frame.assign(**{name: frame[name].astype("category") for name in text})
+    return frame.astype(dict.fromkeys(text, "category")) if text else frame
 
 
 def _repeated(axis: Axis, position: int, rows: int) -> Any:
-    one = axis.values.iloc[[position]]
-    return (one.astype("category") if one.dtype == "str" else one).array.take(np.zeros(rows, dtype=np.intp))
+    one = axis.values[position : position + 1]
+    return (pd.Categorical(one) if one.dtype == "str" else one).take(np.zeros(rows, dtype=np.intp))
 
 
 @dataclass(eq=False)
@@ -243,13 +239,13 @@ class _Averager:
     def effects(self, target: _Target) -> list[Sums]:
         column, levels = target.column, target.levels
         if levels is None:
-            alone = self.model.linear and all(term == {column} for term in self.predictors.linked if column in term)
+            alone = self.model.linear and column not in self.predictors.interacting
             plain = alone and [node.label for node in self.predictors.readers(column)] == [column]
             own: Sequence[int] = self.model.fit.estimates.terms.get(column, ()) if plain else ()
             return [self._coefficient_slope(own[0]) if len(own) == 1 else self._secant_slope(target)]
         rows = len(self.frame)
         if self.model.linear and self.predictors.only_codes(column):
-            each = self._with(column, levels.values.array, np.zeros(len(levels), dtype=np.intp))
+            each = self._with(column, levels.values, np.zeros(len(levels), dtype=np.intp))
             return level_effects(self.model, self._with(column, _repeated(levels, 0, rows)), each.design, self.means)
         first, *others = (
             self.model.sums(self._with(column, _repeated(levels, i, rows)), self.means) for i in range(len(levels))
@@ -286,10 +282,13 @@ class _Averager:
         def moved(values: Array, rows: Rows = slice(None)) -> Predicted:
             return self._with(column, self.predictors.from_numbers(column, values), rows)
 
-        step = max(FIRST_STEP * target.spread, target.least_step)
+        seen, dated = self.predictors.numbers(column), self.predictors.encoder.memory.columns[column] == "dates"
+        spread = float(seen.std()) or target.size
+        # A date is held to the millisecond.
+        least = 1e-7 if dated else max(1e-9 * spread, 1e-11 * target.size)
+        step, wide = max(FIRST_STEP * spread, least), WIDE_STEP * spread
         low, high, undefined = x - step, x + step, np.zeros(len(x), dtype=bool)
-        if self._moves_in_steps(target, x, moved):
-            seen, wide = self.predictors.numbers(column), WIDE_STEP * target.spread
+        if self._moves_in_steps(column, x, moved, least, wide):
             low, high = np.maximum(x - wide, np.minimum(x, seen.min())), np.minimum(x + wide, np.maximum(x, seen.max()))
             low, high = np.where(high > low, low, x - step), np.where(high > low, high, x + step)
             self.stepwise.add(column)
@@ -306,9 +305,11 @@ class _Averager:
         per_unit.weights[undefined] = np.nan
         return self.model.differences(above, below, per_unit)
 
-    def _moves_in_steps(self, target: _Target, x: Array, moved: Callable[[Array, Rows], Predicted]) -> bool:
+    def _moves_in_steps(
+        self, column: str, x: Array, moved: Callable[[Array, Rows], Predicted], least: float, wide: float
+    ) -> bool:
         """As trees and round(x) do: flat at nearly every row, and yet not flat."""
-        if any(reader.calls("quantile_scale") for reader in self.predictors.readers(target.column)):
+        if any(reader.calls("quantile_scale") for reader in self.predictors.readers(column)):
             # Its slope is one over the gap between neighbouring values, whose mean is far too large.
             return True
         rows = slice(None, None, max(1, len(x) // 2000))
@@ -317,7 +318,7 @@ class _Averager:
             below, above = (moved(x[rows] + sign * step, rows).values for sign in (-1, 1))
             return float(np.mean(np.abs(above - below) > 0))
 
-        if changed(target.least_step) > 0.01:
+        if changed(least) > 0.01:
             return False
         # A model with coefficients may be a hinge that few rows have passed, whose slope is exact as it is.
-        return changed(WIDE_STEP * target.spread) > (0.2 if is_parametric(self.model.fit) else 0)
+        return changed(wide) > (0.2 if is_parametric(self.model.fit) else 0)

@@ -59,10 +59,12 @@ class Quantities:
         reasons = np.where(np.isfinite(values).all(axis=0), "", UNDEFINED).astype(object)
         errors = df = np.full(values.shape[1], np.nan)
         if self.estimates:
-            pairs = list(zip(self.sums, self.estimates, strict=True))
-            estimable = [own.estimable(sums.gradients * self.units[:, None]) for sums, own in pairs]
+            pairs = [
+                (sums.gradients * self.units[:, None], own) for sums, own in zip(self.sums, self.estimates, strict=True)
+            ]
+            estimable = [own.estimable(gradients) for gradients, own in pairs]
             reasons[~np.all(estimable, axis=0) & (reasons == "")] = INESTIMABLE
-            variances = np.array([_variances(own, sums.gradients, self.units) for sums, own in pairs])
+            variances = np.array([_variances(own, gradients) for gradients, own in pairs]) / self.units**2
             errors, df = np.sqrt(variances[0]), _df(self.estimates[0], self.sums[0].gradients)
             if self.complete_df is not None:
                 _, errors, df = pool_values(values, variances, np.where(np.isinf(df), self.complete_df, df))
@@ -71,7 +73,7 @@ class Quantities:
             errors = np.ma.masked_invalid(self.draws).std(axis=0, ddof=1).filled(np.nan)
             df = np.full_like(errors, np.inf)
         elif self.estimates:
-            testable = [own.covariance.testable(sums.gradients * self.units[:, None]) for sums, own in pairs]
+            testable = [own.covariance.testable(gradients) for gradients, own in pairs]
             reasons[~missing & ~np.all(testable, axis=0)] = UNDERSTATED
             reasons[~missing & np.isinf(errors)] = UNBOUNDED
             reasons[~missing & self.unknown] = ABSORBED
@@ -117,13 +119,18 @@ def _estimates(fits: Any) -> tuple[Estimates, ...]:
     )
 
 
-def _variances(estimates: Estimates, gradients: Array, units: Array) -> Array:
+def _variances(estimates: Estimates, gradients: Array) -> Array:
+    from scipy import sparse
+
     covariance = estimates.covariance
     rows = covariance.conditioner.apply_to_rows(gradients)
-    variances = np.einsum("ij,ij->i", rows @ covariance.inner, rows)
+    # A mean of one level among thousands rests on a handful of the coefficients.
+    left = sparse.csr_array(rows) if np.count_nonzero(rows) < rows.size / 50 else rows
+    variances = np.einsum("ij,ij->i", left @ covariance.inner, rows)
     # Rounding can take a variance of zero just below it. Multi-way clustering can take it much further.
-    variances = np.where(variances < -1e-8 * (rows**2 @ covariance.inner.diagonal()), np.nan, np.maximum(variances, 0))
-    return np.where(covariance.bounded(gradients * units[:, None]), variances, np.inf)
+    floor = -1e-8 * np.einsum("ij,ij,j->i", rows, rows, covariance.inner.diagonal())
+    variances = np.where(variances < floor, np.nan, np.maximum(variances, 0))
+    return np.where(covariance.bounded(gradients), variances, np.inf)
 
 
 def _df(estimates: Estimates, gradients: Array) -> Array:
