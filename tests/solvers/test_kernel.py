@@ -127,6 +127,20 @@ def test_a_wide_factor_beside_a_raw_cubic_keeps_its_digits(factor_first):
     assert_allclose(gram(conditioned, weights) @ solution.bread, np.eye(solution.rank), atol=1e-4)
 
 
+def test_a_trend_for_each_level_keeps_its_digits_and_its_aliases():
+    """Each level's own line is the reference. Levels of one row, or of one time, have no slope."""
+    rng, cells = np.random.default_rng(0), 60
+    codes = np.append(rng.integers(0, cells - 2, 20_000), [cells - 2, cells - 1, cells - 1, cells - 1])
+    time = np.append(1.7e9 + rng.integers(0, 10_000, 20_000), [1.7e9 + 0.1] * 4)
+    response, every = rng.normal(size=len(codes)), np.arange(cells)
+    design = Design(
+        len(codes), (Block(every, None, codes, cells, every), Block(every + cells, time, codes, cells, every))
+    )
+    solution = least_squares(design, response)
+    slopes = [np.polyfit(time[codes == g] - 1.7e9, response[codes == g], 1)[0] for g in range(cells - 2)]
+    assert_allclose(solution.coefficients[cells:], [*slopes, np.nan, np.nan], rtol=1e-7)
+
+
 def test_the_number_of_threads_changes_no_bit(monkeypatch):
     design, _ = random_design(np.random.default_rng(0), 200_000, ["number", "indicators", "slopes"])
     results = []
