@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from statreg.core.arrays import Array, Rows
+from statreg.core.arrays import Array
 from statreg.core.design import Design
 
 ESTIMABLE_TOLERANCE = 1e-6
+# Spares a row near the origin from the training rows' rounding errors.
+ESTIMABLE_FLOOR = 1e-9
+MIXTURES = 4
 
 
 def is_few(mixed: int, width: int) -> bool:
@@ -109,13 +112,13 @@ class Covariance:
         result: Array = rows @ self.inner @ rows.T
         return result if self.unbounded is None else _made_infinite(result, ~self.bounded(combinations))
 
-    def bounded(self, combinations: Array, columns: Rows = slice(None)) -> Array:
-        """Which rows, over these columns, have a finite variance."""
-        return _orthogonal(combinations, None if self.unbounded is None else self.unbounded[columns])
+    def bounded(self, combinations: Array) -> Array:
+        """Which rows have a finite variance."""
+        return _orthogonal(combinations, self.unbounded)
 
-    def testable(self, combinations: Array, columns: Rows = slice(None)) -> Array:
-        """Which rows, over these columns, have a variance that is not understated."""
-        return _orthogonal(combinations, None if self.understated is None else self.understated[columns])
+    def testable(self, combinations: Array) -> Array:
+        """Which rows have a variance that is not understated."""
+        return _orthogonal(combinations, self.understated)
 
 
 def _made_infinite(matrix: Array, chosen: Array) -> Array:
@@ -126,9 +129,22 @@ def _made_infinite(matrix: Array, chosen: Array) -> Array:
 def _orthogonal(combinations: Array, vectors: Array | None) -> Array:
     if vectors is None:
         return np.ones(len(combinations), dtype=bool)
-    # The floor of 1e-3 spares a row near the origin from the training rows' rounding errors.
-    allowed = ESTIMABLE_TOLERANCE * np.maximum(np.abs(combinations) @ np.abs(vectors), 1e-3)
+    allowed = np.maximum(ESTIMABLE_TOLERANCE * (np.abs(combinations) @ np.abs(vectors)), ESTIMABLE_FLOOR)
     within: Array = (np.abs(combinations @ vectors) <= allowed).all(axis=1)
+    return within
+
+
+def orthogonal_rows(design: Design, vectors: Array) -> Array:
+    """Which rows do not move along any of these vectors. A few random mixtures of many vectors test them all."""
+    if vectors.shape[1] > MIXTURES:
+        vectors = vectors @ np.random.default_rng(0).normal(size=(vectors.shape[1], MIXTURES))
+    involved, within = np.flatnonzero(vectors.any(axis=1)), np.ones(design.rows, dtype=bool)
+    for vector in vectors.T:
+        within &= np.abs(design.times(vector)) <= ESTIMABLE_FLOOR
+    doubtful = np.flatnonzero(~within)
+    part = design.select(involved).take(doubtful)
+    for rows in part.chunks():
+        within[doubtful[rows]] = _orthogonal(part.dense(rows), vectors[involved])
     return within
 
 
@@ -153,6 +169,6 @@ class Estimates:
         """The values with zeros for aliased coefficients, as predictions use them."""
         return np.where(np.isnan(self.values), 0.0, self.values)
 
-    def estimable(self, combinations: Array, columns: Rows = slice(None)) -> Array:
-        """Which rows, over these columns, give a value that does not depend on which aliased column was dropped."""
-        return _orthogonal(combinations, None if self.null_space is None else self.null_space[columns])
+    def estimable(self, combinations: Array) -> Array:
+        """Which rows give a value that does not depend on which aliased column was dropped."""
+        return _orthogonal(combinations, self.null_space)

@@ -1,13 +1,11 @@
 """The linear predictor and its variance for new rows."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from statreg.core.arrays import Array
 from statreg.core.design import Design
 from statreg.core.errors import FitWarning, counted, warn
-from statreg.core.estimates import Covariance, Estimates
+from statreg.core.estimates import Covariance, Estimates, orthogonal_rows
 from statreg.core.protocols import Link
 from statreg.formula.encoder import NewRows
 from statreg.solvers.crossprod import row_quadratic_forms
@@ -20,7 +18,7 @@ def linear_predictor(estimates: Estimates, new: NewRows, *, lenient: bool = Fals
         predictor += new.offset
     predictor[~new.complete] = np.nan
     if estimates.null_space is not None and not lenient:
-        unknown = ~_rows_where(estimates.estimable, estimates.null_space, new.design) & new.complete
+        unknown = ~orthogonal_rows(new.design, estimates.null_space) & new.complete
         if unknown.any():
             predictor[unknown] = np.nan
             warn(
@@ -38,7 +36,7 @@ def predictor_variances(covariance: Covariance, design: Design) -> Array:
         diagonal = row_quadratic_forms(covariance.conditioner.apply(design), np.diag(covariance.inner.diagonal()))
         variances = np.where(variances < -1e-8 * diagonal, np.nan, np.maximum(variances, 0))
     if covariance.unbounded is not None:
-        variances[~_rows_where(covariance.bounded, covariance.unbounded, design)] = np.inf
+        variances[~orthogonal_rows(design, covariance.unbounded)] = np.inf
     return variances
 
 
@@ -46,7 +44,7 @@ def testable_rows(covariance: Covariance, design: Design) -> Array:
     """Which rows' means have a variance that can give limits."""
     if covariance.understated is None:
         return np.ones(design.rows, dtype=bool)
-    return _rows_where(covariance.testable, covariance.understated, design)
+    return orthogonal_rows(design, covariance.understated)
 
 
 def response_limits(link: Link, predictor: Array, low: Array, high: Array) -> tuple[Array, Array]:
@@ -59,9 +57,3 @@ def response_limits(link: Link, predictor: Array, low: Array, high: Array) -> tu
         )
     ends = link.inverse(low), link.inverse(high)
     return np.minimum(*ends), np.maximum(*ends)
-
-
-def _rows_where(holds: Callable[[Array, Array], Array], directions: Array, design: Design) -> Array:
-    involved = np.flatnonzero(directions.any(axis=1))
-    part = design.select(involved)
-    return np.concatenate([holds(part.dense(rows), involved) for rows in part.chunks()])

@@ -170,3 +170,15 @@ def test_a_summary_joins_a_formulas_lines_and_has_no_empty_table():
     fit = sr.lm("mpg ~ 1\n    | cyl", sr.dataset("mtcars"))
     assert "mpg ~ 1 | cyl" in str(fit.summary()) and "Estimate" not in str(fit.summary())
     assert "mpg ~ 1 | cyl" in str(sr.cv(fit, 2))
+
+
+def test_rows_are_estimable_exactly_where_their_cell_was_seen():
+    """With many empty cells, whose directions are tested in mixtures."""
+    grid = pd.MultiIndex.from_product([list("abcdef"), list("uvwxyz")], names=["f", "g"]).to_frame(index=False)
+    rng = np.random.default_rng(0)
+    seen = (rng.random(36) < 0.5) | (grid.f == "a") | (grid.g == "u")
+    data = pd.concat([grid[seen]] * 3).assign(y=lambda d: rng.normal(size=len(d)))
+    with pytest.warns(sr.FitWarning):
+        predicted = sr.lm("y ~ f * g", data).predict(grid)
+    assert (~seen).sum() > 8
+    assert_allclose(predicted, data.groupby(["f", "g"]).y.mean().reindex(pd.MultiIndex.from_frame(grid)))
