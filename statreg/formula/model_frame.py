@@ -1,15 +1,18 @@
 """The rows that a model uses, and its variables on those rows."""
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.design import Design
-from statreg.core.errors import DataError, DataWarning, FormulaError, counted, listing, warn
+from statreg.core.errors import DataError, DataWarning, FormulaError, StatregError, counted, holding, listing, warn
+from statreg.core.memory import require_columns
 from statreg.core.parallel import SPAN_ROWS, in_threads
 from statreg.core.partitions import in_partition
 from statreg.core.training import RowCounts
@@ -18,12 +21,13 @@ from statreg.formula.columns import as_factor
 from statreg.formula.encoder import Encoder, refuse_infinite, with_levels
 from statreg.formula.operators import crossed
 from statreg.formula.parser import parse
-from statreg.formula.scope import SHIFTS, Scope
+from statreg.formula.scope import SHIFTS, Memory, Scope
 from statreg.formula.syntax import Call, Name, Node, split
 from statreg.formula.terms import Terms
 from statreg.formula.values import Column, Factor, Matrix, as_numbers, missing_rows, take_rows
 
 WARN_DROPPED_SHARE = 0.25
+PROBE_ROWS = 2000
 SMALLEST_VALUE, LARGEST_VALUE = 1e-150, 1e150
 
 
@@ -123,6 +127,22 @@ def without_idle_squares(terms: Terms, scope: Scope) -> Terms:
     idle = {square for square in terms.squares if scope.rows and not has_curve(square)}
     kept = tuple(term for term in terms.terms if idle.isdisjoint(term))
     return replace(terms, terms=kept, removed=tuple(node for node in terms.removed if node not in idle), squares=())
+
+
+def refuse_wide_products(terms: Terms, scope: Scope) -> None:
+    """Take the width of a product of bases from a sample, so that its refusal need not wait for them to be built."""
+    products = [calls for term in terms.terms if len(calls := [v for v in term if isinstance(v, Call)]) > 1]
+    if not products or scope.rows <= SPAN_ROWS:
+        return
+    memory = Memory(scope.memory.context, scope.memory.settings)
+    sample, widths = Scope(scope.data.iloc[:: scope.rows // PROBE_ROWS], memory), {}
+    for call in dict.fromkeys(itertools.chain(*products)):
+        # What the sample cannot give is left for all the rows to show.
+        with holding(), suppress(StatregError):
+            if isinstance(column := sample.column(call), Matrix):
+                widths[call] = len(column.suffixes)
+    width = max(math.prod(widths.get(call, 1) for call in calls) for calls in products)
+    require_columns(int(np.count_nonzero(scope.subset_rows())), width)
 
 
 def term_variables(terms: Terms) -> list[Node]:

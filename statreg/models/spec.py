@@ -17,7 +17,13 @@ from statreg.core.partitions import Parts, is_partitioned
 from statreg.core.protocols import Fit
 from statreg.core.training import Training, WorkingProblem
 from statreg.formula.encoder import Encoder
-from statreg.formula.model_frame import ModelFrame, model_frame, term_variables, without_idle_squares
+from statreg.formula.model_frame import (
+    ModelFrame,
+    model_frame,
+    refuse_wide_products,
+    term_variables,
+    without_idle_squares,
+)
 from statreg.formula.scope import Memory, Scope
 from statreg.formula.syntax import Node, split, ungroup
 from statreg.formula.terms import Terms, expand, has_dot, parse_formula
@@ -161,6 +167,7 @@ class ModelSpec(ABC):
         scope = Scope(data, memory, response=terms.response, subset=self.subset, weights=self.weights)
         if terms.squares:
             terms = without_idle_squares(terms, scope) if like is None else like.encoder.terms
+        refuse_wide_products(terms, scope)
         frame = model_frame(scope, [*term_variables(terms), *extra])
         encoder = frame.encoder(terms) if like is None else like.encoder
         expect_matrices(len(encoder.names))

@@ -47,6 +47,18 @@ def test_more_columns_than_memory_holds(small_machine, formula, cause):
         sr.lm(formula, noise(40_000, 2).assign(g=np.arange(40_000) % 2000))
 
 
+def test_a_product_of_bases_is_refused_before_they_are_built(small_machine):
+    sizes = []
+
+    def basis(x):
+        sizes.append(len(x))
+        return np.tile(x.to_numpy()[:, None], 30)
+
+    with pytest.raises(sr.FitError, match="100,000 rows by 900 columns would need"):
+        sr.lm("y ~ basis(x0):basis(x1)", noise(100_000, 2), context={"basis": basis})
+    assert max(sizes) < 5000
+
+
 def test_a_dense_export_or_many_imputations_past_memory(small_machine):
     frame = noise(40_000, 2).assign(g=np.arange(40_000) % 400)
     with pytest.raises(sr.FitError, match="40,000 rows by 400 columns"):
