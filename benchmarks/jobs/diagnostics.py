@@ -1,82 +1,111 @@
 """Diagnostics, from a data frame through the fit."""
 
-import io
-import tempfile
 from functools import partial
-from pathlib import Path
+
+import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R, beside_our_fit
-from benchmarks.simulate import SIZES, regression_table, right_side
+from benchmarks.harness import Job, R, at_each_size, beside_our_fit
+from benchmarks.simulate import regression_table, right_side
+
+TERMS = right_side(5, (4,))
+table = partial(regression_table, numbers=5, levels=(4,))
+
+WHITE = f"~ ({TERMS})^2 + {' + '.join(f'I(x{j}^2)' for j in range(5))}"
+# R has no such call as `check`, so it runs the usual tests one after another.
+CHECKS = "vif(f); bptest(f); resettest(f); bgtest(f); outlierTest(f); cooks.distance(f); ad.test(resid(f)); NULL"
+KAPPA = "X <- qr.R(f$qr); kappa(scale(X, FALSE, sqrt(colSums(X^2))), exact = TRUE)"
 
 # Our answer, R's, and R's packages.
-TESTS = {
+TOOLS = {
+    "check": (lambda fit: str(sr.check(fit)) and None, CHECKS, "car lmtest nortest"),
     "vif": (lambda fit: sr.vif(fit)["vif"], "vif(f)[, 1]", "car"),
+    "condition_number": (lambda fit: sr.condition_number(fit), KAPPA, ""),
     "breusch_pagan": (lambda fit: sr.breusch_pagan(fit).statistic, "bptest(f)$statistic", "lmtest"),
+    "white": (lambda fit: sr.white(fit).statistic, f"bptest(f, {WHITE}, data = d)$statistic", "lmtest"),
     "breusch_godfrey": (lambda fit: sr.breusch_godfrey(fit, 4).statistic, "bgtest(f, 4)$statistic", "lmtest"),
     "durbin_watson": (lambda fit: sr.durbin_watson(fit).statistic, "dwtest(f)$statistic", "lmtest"),
     "reset": (lambda fit: sr.reset(fit).statistic, "resettest(f)$statistic", "lmtest"),
     "normality": (lambda fit: sr.normality(fit, "anderson").statistic, "ad.test(resid(f))$statistic", "nortest"),
-    "influence": (lambda fit: sr.influence(fit)["cooks_d"].max(), "max(cooks.distance(f))", "stats"),
+    "influence": (
+        lambda fit: sr.influence(fit)["cooks_d"].max(),
+        "i <- influence(f, do.coef = FALSE); dffits(f, i); rstudent(f, i); max(cooks.distance(f, i))",
+        "",
+    ),
+    "dfbetas": (lambda fit: sr.dfbetas(fit)["x0"].max(), "max(dfbetas(f)[, 'x0'])", ""),
+    "outlier_test": (lambda fit: sr.outlier_test(fit).statistic, "outlierTest(f)$rstudent[1]", "car"),
 }
 
 
-def tool_job(name, size, rows, numbers, levels):
-    ours, theirs, package = TESTS[name]
-    formula = f"y ~ {right_side(numbers, levels)}"
-    peer = R(f"{{f <- lm({formula}, d); as.numeric({theirs})}}", (package,))
-    data = partial(regression_table, rows, numbers, levels)
-    return Job(f"lm and {name}, {size}", data, lambda d: ours(sr.lm(formula, d)), {"R": peer}, answer_rtol=1e-5)
+def contenders(name, formula=f"y ~ {TERMS}", fit=sr.lm, in_r="lm({}, d)"):
+    ours, theirs, packages = TOOLS[name]
+    peer = R(f"f <- {in_r.format(formula)}; {theirs}", tuple(packages.split()))
+    return lambda data: ours(fit(formula, data)), {"R": peer}
 
 
-def write_report(fit):
-    with tempfile.TemporaryDirectory() as folder:
-        sr.report(fit, Path(folder) / "report.html")
+def untidy_table(rows, numbers, levels):
+    """Factors as text, gaps, and weights."""
+    data = regression_table(rows, numbers, levels, text=True)
+    return data.assign(x1=data["x1"].mask(np.arange(rows) % 37 == 0), w=1.0 + np.arange(rows) % 3)
 
 
-def draw(fit):
-    import matplotlib.pyplot as plt
+def untidy_job(name, label, rows, numbers, levels, *how):
+    data = partial(untidy_table, rows, numbers, levels)
+    formula = f"{'event' if 'logit' in label else 'y'} ~ {right_side(numbers, levels)}"
+    return Job(f"{name}, {label}, text and gaps", data, *contenders(name, formula, *how), answer_rtol=1e-4)
 
-    fit.plot().savefig(io.BytesIO())
-    plt.close("all")
 
-
-def large_job(name, tool, response="y", **options):
+def large_job(name, response="y", **options):
     fit = partial(sr.glm if options else sr.lm, f"{response} ~ {right_side(10, (100, 12))}", **options)
-    return beside_our_fit(f"{name}, 1M rows, 2 factors", partial(regression_table, 1_000_000, 10, (100, 12)), fit, tool)
+    data = partial(regression_table, 1_000_000, 10, (100, 12))
+    return beside_our_fit(f"{name}, 1M rows, 2 factors", data, fit, sr.check)
 
 
-def check_job(size, rows):
-    """R has no such call, so it runs the usual tests one after another."""
-    formula = f"y ~ {right_side(5, (4,))}"
-    tests = "vif(f); bptest(f); resettest(f); bgtest(f); outlierTest(f); cooks.distance(f); ad.test(resid(f))"
-    peer = R(f"f <- lm({formula}, d); {tests}; NULL", ("car", "lmtest", "nortest"))
-    data = partial(regression_table, rows, 5, (4,))
-    return Job(f"lm and check, {size}", data, lambda d: str(sr.check(sr.lm(formula, d))) and None, {"R": peer})
+def correlate(data):
+    pairs = sr.correlate(data)
+    return [pairs[method].to_numpy()[0] for method in ("pearson", "spearman")]
 
 
-def correlate_job(size, rows, numbers):
-    def data():
-        return regression_table(rows, numbers).filter(like="x")
+def correlate_peers(use):
+    return {
+        "pandas": lambda data: [data.corr(method).to_numpy()[0, 1] for method in ("pearson", "spearman")],
+        "R": R(f"c(cor(d, use = '{use}')[1, 2], cor(d, use = '{use}', method = 'spearman')[1, 2])"),
+    }
 
-    def pandas(table):
-        return [table.corr(method).iloc[0, 1] for method in ("pearson", "spearman")]
 
-    peers = {"pandas": pandas, "R": R("c(cor(d)[1, 2], cor(d, method = 'spearman')[1, 2])")}
-    return Job(f"correlate, {size}", data, lambda d: sr.correlate(d).loc[0, ["pearson", "spearman"]].tolist(), peers)
+def numbers(rows, count=5, gaps=0.0):
+    data = regression_table(rows, count).filter(like="x")
+    return data.mask(np.random.default_rng(0).random(data.shape) < gaps) if gaps else data
 
+
+def overdispersion(data):
+    return sr.overdispersion(sr.glm(f"count ~ {TERMS}", data, family="poisson"), method="pearson").statistic
+
+
+WEIGHTED = partial(sr.lm, weights="w"), "lm({}, d, weights = w)"
+LOGIT = partial(sr.glm, family="binomial"), "glm({}, binomial, d)"
 
 JOBS = [
-    large_job("lm and check", lambda fit: sr.check(fit)),
-    large_job("lm and check with faults to size", lambda fit: sr.check(fit), "count"),
-    large_job("logit and check", lambda fit: sr.check(fit), "event", family="binomial"),
-    large_job("lm and its four panels", draw),
-    large_job("lm and report", write_report),
-    beside_our_fit(
-        "lm and report, 200 rows", partial(regression_table, 200, 5), partial(sr.lm, "y ~ x0 + x1"), write_report
+    large_job("lm and check"),
+    large_job("lm and check with faults to size", "count"),
+    large_job("logit and check", "event", family="binomial"),
+    *(job for name in TOOLS for job in at_each_size(f"lm and {name}", table, *contenders(name), answer_rtol=1e-5)),
+    untidy_job("check", "lm of 5k rows and 200 numbers", 5000, 200, (4,)),
+    untidy_job("vif", "weighted lm of 20k rows and 600 levels", 20_000, 3, (600, 4), *WEIGHTED),
+    untidy_job("influence", "logit of 20k rows and 40 levels", 20_000, 3, (40, 4), *LOGIT),
+    *at_each_size(
+        "Poisson and overdispersion",
+        table,
+        overdispersion,
+        {"R": R(f"sum(resid(glm(count ~ {TERMS}, poisson, d), 'pearson')^2)")},
+        answer_rtol=1e-5,
     ),
-    check_job("200 rows", 200),
-    check_job("20k rows", 20_000),
-    *(tool_job(name, size, rows, 5, (4,)) for name in TESTS for size, rows in SIZES.items()),
-    *(correlate_job(f"{size}, 5 columns", rows, 5) for size, rows in SIZES.items()),
+    *at_each_size("correlate, 5 columns", numbers, correlate, correlate_peers("everything")),
+    Job("correlate, 200 columns, 5k rows", partial(numbers, 5000, 200), correlate, correlate_peers("everything")),
+    Job(
+        "correlate, 20 columns with gaps, 20k rows",
+        partial(numbers, 20_000, 20, 0.05),
+        correlate,
+        correlate_peers("pair"),
+    ),
 ]

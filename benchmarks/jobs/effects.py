@@ -1,13 +1,11 @@
-"""Effects, tables and saving, from a fitted model. Fitting is not timed."""
+"""Marginal means, slopes and curves. Fitting is timed only where a job's name has the model in front."""
 
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R, beside_our_fit
+from benchmarks.harness import Job, R, at_each_size, beside_our_fit
 from benchmarks.simulate import regression_table, right_side
 
 _fits = {}
@@ -30,110 +28,79 @@ def library_logit(formula, data):
     return smf.logit(formula, data).fit(disp=False)
 
 
-def library_ols(formula, data):
-    import statsmodels.formula.api as smf
-
-    return smf.ols(formula, data).fit()
-
-
-def pairs_job(rows, levels):
+def pairs_contenders(levels):
     formula = f"y ~ {right_side(3, levels)}"
 
     def ours(data):
         return sr.emmeans(once(sr.lm, formula, data), "f0").pairs().tidy()["conf_low"]
 
     code = "summary(pairs(emmeans(m, 'f0')), infer = TRUE)$lower.CL"
-    peers = {"emmeans": R(code, ("emmeans",), f"m <- lm({formula}, d)")}
-    name = f"Tukey pairs of {levels[0]} levels, {rows:,} rows"
-    return Job(name, partial(regression_table, rows, 3, levels), ours, peers, answer_rtol=1e-4)
+    return ours, {"emmeans": R(code, ("emmeans",), f"m <- lm({formula}, d)")}
 
 
-def slopes_job(rows, numbers):
-    formula = f"event ~ {right_side(numbers)}"
-
+def means_contenders(formula):
     def ours(data):
-        return sr.slopes(once(logit, formula, data)).tidy()["std_error"]
+        return sr.emmeans(once(logit, formula, data), "f0", by="f1").tidy()["conf_low"]
+
+    code = "summary(emmeans(m, 'f0', by = 'f1', type = 'response'))$asymp.LCL"
+    return ours, {"emmeans": R(code, ("emmeans",), f"m <- glm({formula}, binomial, d)")}
+
+
+def slopes_contenders(terms, **options):
+    def ours(data):
+        return np.sort(sr.slopes(once(logit, f"event ~ {terms}", data)).tidy()["std_error"])
 
     def statsmodels(data):
-        return once(library_logit, formula, data).get_margeff().margeff_se
+        return np.sort(once(library_logit, f"event ~ {terms}", data).get_margeff(**options).margeff_se)
 
-    peers = {"statsmodels": statsmodels}
-    name, data = (
-        f"Average slopes of a logit, {rows:,} rows, {numbers} numbers",
-        partial(regression_table, rows, numbers),
-    )
-    return Job(name, data, ours, peers, answer_rtol=1e-4)
+    return ours, {"statsmodels": statsmodels}
 
 
-def curved_slope_job(rows):
-    """No peer here differentiates through a spline: emtrends does so only at chosen values."""
-    formula = "event ~ ns(x0, 4) * f1 + x1 + x2 + x3 + f0"
-
-    name, data = (
-        f"logit and a slope through a spline, {rows:,} rows",
-        partial(regression_table, rows, 4, (50, 3), text=True),
-    )
-    return beside_our_fit(name, data, partial(logit, formula), lambda fit: sr.slopes(fit, "x0").tidy())
+def curve(data):
+    return np.ptp(sr.curve(sr.lm(CURVED, data), "x0").tidy()["estimate"].to_numpy())
 
 
-def describe_job(rows):
-    def ours(data):
-        sr.describe(data, by="f0")
-
-    def pandas(data):
-        for part in (data, data.groupby("f0")):
-            part.describe()
-            part["f1"].value_counts()
-
-    return Job(f"Table 1, {rows:,} rows", partial(regression_table, rows, 8, (3, 5)), ours, {"pandas": pandas})
+def untidy_table(rows):
+    data = regression_table(rows, 2, (4, 3), text=True)
+    return data.assign(x1=data["x1"].mask(np.arange(rows) % 37 == 0))
 
 
-def table_job():
-    formula = f"y ~ {right_side(10, (8,))}"
-
-    def ours(data):
-        sr.table([once(sr.lm, formula, data)] * 4, stars=True).to_latex()
-
-    def statsmodels(data):
-        from statsmodels.iolib.summary2 import summary_col
-
-        summary_col([once(library_ols, formula, data)] * 4, stars=True).as_latex()
-
-    return Job("Four models as LaTeX", partial(regression_table, 2000, 10, (8,)), ours, {"statsmodels": statsmodels})
+def table(numbers, levels=(), **options):
+    return partial(regression_table, numbers=numbers, levels=levels, **options)
 
 
-def saving_job(rows):
-    formula = f"y ~ {right_side(10, (20,))}"
-
-    def round_trip(fit, load, data):
-        with tempfile.TemporaryDirectory() as folder:
-            fit.save(path := str(Path(folder) / "model"))
-            return np.asarray(load(path).predict(data[:5]))
-
-    def ours(data):
-        return round_trip(once(sr.lm, formula, data), sr.load, data)
-
-    def statsmodels(data):
-        from statsmodels.api import load
-
-        return round_trip(once(library_ols, formula, data), load, data)
-
-    data = partial(regression_table, rows, 10, (20,))
-    return Job(f"Save, load and predict, {rows:,} rows", data, ours, {"statsmodels": statsmodels})
-
+CURVED = f"y ~ {right_side(5, (4,))}"
+GRID = "data.frame(x0 = seq(min(d$x0), max(d$x0), length = 100), t(colMeans(d[paste0('x', 1:4)])), f0 = d$f0[1])"
+R_CURVE = R(f"diff(range(predict(lm({CURVED}, d), {GRID}, interval = 'confidence')[, 1]))")
+SPLINED = "event ~ ns(x0, 4) * f1 + x1 + x2 + x3 + f0"
 
 JOBS = [
-    pairs_job(200, (4, 3)),
-    pairs_job(20_000, (40, 12)),
-    pairs_job(1_000_000, (4, 3)),
-    slopes_job(200, 5),
-    slopes_job(20_000, 10),
-    slopes_job(1_000_000, 5),
-    curved_slope_job(1_000_000),
-    describe_job(200),
-    describe_job(20_000),
-    describe_job(1_000_000),
-    table_job(),
-    saving_job(200),
-    saving_job(20_000),
+    *at_each_size("Tukey pairs of 4 levels", table(3, (4, 3)), *pairs_contenders((4, 3)), answer_rtol=1e-4),
+    Job(
+        "Tukey pairs of 40 levels, 20k rows",
+        partial(table(3, (40, 12)), 20_000),
+        *pairs_contenders((40, 12)),
+        answer_rtol=1e-4,
+    ),
+    *at_each_size(
+        "Means of a logit with an interaction, text and gaps",
+        untidy_table,
+        *means_contenders("event ~ x0 * f1 + x1 + f0"),
+        answer_rtol=1e-4,
+    ),
+    *at_each_size("Average slopes of a logit", table(5), *slopes_contenders(right_side(5)), answer_rtol=1e-4),
+    *at_each_size(
+        "Average slopes of a logit with a text factor",
+        table(3, (2,), text=True),
+        *slopes_contenders(right_side(3, (2,)), dummy=True),
+        answer_rtol=1e-4,
+    ),
+    # No peer here differentiates through a spline: emtrends does so only at chosen values.
+    beside_our_fit(
+        "logit and a slope through a spline, 1M rows",
+        partial(table(4, (50, 3), text=True), 1_000_000),
+        partial(logit, SPLINED),
+        lambda fit: sr.slopes(fit, "x0").tidy(),
+    ),
+    *at_each_size("lm and curve", table(5, (4,)), curve, {"R": R_CURVE}),
 ]
