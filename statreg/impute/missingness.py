@@ -12,6 +12,7 @@ from statreg.core.arrays import Array
 from statreg.core.errors import DataError, FitError, counted, listing
 from statreg.core.options import one_of, public
 from statreg.core.results import TestResult
+from statreg.core.tabular import frame_of
 from statreg.impute.little import little_test, pattern_codes
 from statreg.impute.variables import Variable
 from statreg.io.frames import as_frame
@@ -38,29 +39,35 @@ class Missingness(Writable):
     data: pd.DataFrame
 
     @cached_property
+    def _absent(self) -> tuple[Array, Array]:
+        """Where cells are missing, with one column a row, and each column's count of them."""
+        absent = self.data.isna().to_numpy(dtype=bool).T
+        return absent, np.array([np.count_nonzero(column) for column in absent])
+
+    @cached_property
     def gaps(self) -> pd.DataFrame:
         """True where a cell is missing, for the columns that have any."""
-        gaps = self.data.isna()
-        return gaps.loc[:, gaps.any()]
+        absent, counts = self._absent
+        return pd.DataFrame(absent[counts > 0].T, self.data.index, self.data.columns[counts > 0], copy=False)
 
     @property
     def complete_rows(self) -> int:
-        return len(self.data) - int(self.gaps.any(axis=1).sum())
+        return len(self.data) - int(np.count_nonzero(self._absent[0].any(axis=0)))
 
     @public
     def tidy(self) -> pd.DataFrame:
         """A row for each `column`, with the count `missing` and its `share` of the rows."""
-        counts: Array = self.gaps.sum().reindex(self.data.columns, fill_value=0).to_numpy(dtype=int)
-        return pd.DataFrame({"column": self.data.columns, "missing": counts, "share": counts / len(self.data)})
+        counts = self._absent[1]
+        return frame_of({"column": self.data.columns.tolist(), "missing": counts, "share": counts / len(self.data)})
 
     @property
     def patterns(self) -> pd.DataFrame:
         """A row for each pattern, commonest first: True for each column it lacks, and last its count of `rows`."""
-        gaps = self.gaps.to_numpy(dtype=bool).T
-        codes, examples = pattern_codes(gaps)
+        absent, gappy = self._absent[0], np.flatnonzero(self._absent[1])
+        codes, examples = pattern_codes(absent if len(gappy) == len(absent) else absent[gappy])
         counts = np.bincount(codes)
         order = np.argsort(-counts, kind="stable")
-        table = pd.DataFrame(gaps[:, examples[order]].T, columns=self.gaps.columns)
+        table = pd.DataFrame(absent[:, examples[order]][gappy].T, columns=self.data.columns[gappy])
         table.insert(table.shape[1], "rows", counts[order], allow_duplicates=True)
         return table
 

@@ -5,6 +5,7 @@ For least squares, whole batches of branches are taken at once as stacked matric
 
 import itertools
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,8 @@ from statreg.selection.submodels import Submodel, Submodels
 BATCH_ELEMENTS = 400_000
 
 
-def best_by_refits(models: Submodels, scope: Active, *, nested: bool) -> list[Active]:
-    """The best set of each size. Unless the models are `nested`, no bound holds and every set is fitted."""
+def best_by_refits(models: Submodels, scope: Active, *, nested: bool) -> Iterable[Submodel]:
+    """The best of each size, descending. Unless the models are `nested`, no bound holds and every set is fitted."""
     candidates = models.candidates
     best: dict[int, tuple[float, Active]] = {}
 
@@ -36,7 +37,7 @@ def best_by_refits(models: Submodels, scope: Active, *, nested: bool) -> list[Ac
     full = models.fit(scope)
     order = _elimination_order(models, full)[0][::-1] if nested else sorted(scope - candidates.kept)
     visit(full, sorted(order, key=lambda term: -len(candidates.terms[term])))
-    return [active for _, active in best.values()]
+    return (models.fit(best[size][1]) for size in sorted(best, reverse=True) if size)
 
 
 def _elimination_order(models: Submodels, model: Submodel) -> tuple[list[int], list[Submodel]]:
@@ -64,8 +65,8 @@ class _Branches(NamedTuple):
         return _Branches(*(part[chosen] for part in self))
 
 
-def best_by_bounds(models: LinearSubmodels, scope: Active) -> list[Active]:
-    """The set with the least residual sum of squares of each size."""
+def best_by_bounds(models: LinearSubmodels, scope: Active) -> Iterable[Submodel]:
+    """The model with the least residual sum of squares of each size, the largest first."""
     return _Tree(models, scope).search()
 
 
@@ -92,6 +93,7 @@ class _Tree:
         self.widths = np.array([len(columns[term]) for term in self.terms], dtype=np.intp)
         self.columns = np.concatenate([np.arange(0), *(columns[term] for term in self.terms)])
         self.bits = {term: 1 << i for i, term in enumerate(order)}
+        self.passed = {model.active: model for model in passed}
         self.least, self.winners = np.full(len(scope) + 1, -np.inf), np.zeros(len(scope) + 1, dtype=np.int64)
         for model in passed:
             self.least[len(model.active)] = model.solution.swept.unexplained
@@ -100,7 +102,7 @@ class _Tree:
     def _as_bits(self, terms: Active) -> int:
         return sum(self.bits.get(term, 0) for term in terms)
 
-    def search(self) -> list[Active]:
+    def search(self) -> list[Submodel]:
         pending = [(0, self._roots())]
         self._record(pending[0][1])
         while pending:
@@ -112,7 +114,8 @@ class _Tree:
             for start in range(0, len(branches.size), step):
                 pending.append((depth + 1, self._decide(branches.take(slice(start, start + step)), depth)))
         winners = self.winners[np.isfinite(self.least)].tolist()
-        return [Active(term for term in self.scope if not self.bits.get(term, 0) & dropped) for dropped in winners]
+        sets = (Active(term for term in self.scope if not self.bits.get(term, 0) & dropped) for dropped in winners)
+        return [self.passed.get(active) or self.models.fit(active) for active in reversed(list(sets)) if active]
 
     def _roots(self) -> _Branches:
         """One for each way to drop aliased terms, after which the other terms' columns are independent."""

@@ -149,6 +149,9 @@ class ColumnSubmodels(Submodels):
     def _on(self, training: Sample, held: Sample, columns: Columns, held_columns: Columns) -> Self:
         return replace(self, sample=training, held=held, columns=columns, held_columns=held_columns)
 
+    def on_training_rows(self) -> Self:
+        return replace(self, held=None, held_columns=None)
+
     def predictions(self, models: Sequence[Submodel]) -> tuple[Array, Sequence[Array]]:
         rows = (self.held_columns or self.columns).rows
         predictors = times_each(rows.design, np.array([model.solution.coefficients for model in models]))

@@ -12,10 +12,9 @@ from statreg.core.errors import DataError, OptionError, counted
 from statreg.core.jobs import run_jobs
 from statreg.core.options import proportion, public
 from statreg.core.protocols import fit_within
-from statreg.selection.folds import Folds
 from statreg.selection.metrics import Metric, choose_metric, standard_error
 from statreg.selection.sample import Sample, sample_of
-from statreg.selection.scores import held_out
+from statreg.selection.scores import held_and_training_scores, held_out
 from statreg.tables.frames import frame_table
 from statreg.tables.table import Summary, Writable
 
@@ -174,22 +173,15 @@ def learning_curve(
     plan, sample = sample_of(fit, "learning_curve()").planned(groups=groups, time=time, stratify=stratify, seed=seed)
     plan = replace(plan, repeats=1 if plan.time and time is None else repeats)
     chosen, rows = choose_metric(metric, sample.outcome), []
+    scores = held_and_training_scores(sample, chosen)
     for share in sorted(proportion("Each share", share) for share in shares):
         folds = sample.hold_out(plan, 1 - share)
-        task = partial(_both_scores, sample, folds, chosen)
+        task = partial(scores, folds)
         count, test, train = np.array(run_jobs(task, range(len(folds)), n_jobs=n_jobs, label=f"{share:.0%}")).T
         spread = test.std(ddof=1) if len(test) > 1 else np.nan
         rows.append((share, round(count.mean()), test.mean(), spread, *np.quantile(test, [0.1, 0.9]), train.mean()))
     names = ["share", "rows", chosen.name, "sd", "low", "high", f"train_{chosen.name}"]
     return LearningCurve(pd.DataFrame(rows, columns=names), chosen, plan.repeats)
-
-
-def _both_scores(sample: Sample, folds: Folds, metric: Metric, i: int) -> tuple[float, ...]:
-    training, held = sample.split(folds, i)
-    refit, scores = training.refit(), []
-    for rows in (held, training.take(np.arange(training.rows))):
-        scores.append(metric(rows.observed(refit), rows.predicted(refit, training), rows.weights))
-    return training.rows, *scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,6 +12,7 @@ from statreg.core.errors import DataError, DataWarning, OptionError, Unsupported
 from statreg.core.options import public, whole_number
 from statreg.core.proportions import calibration_bands
 from statreg.core.protocols import is_fit, require_fit
+from statreg.core.tabular import frame_of
 from statreg.formula.model_frame import checked_weights
 from statreg.formula.parser import parse
 from statreg.formula.values import Matrix
@@ -88,9 +89,10 @@ class Evaluation(Writable):
 
     @cached_property
     def _pooled(self) -> pd.DataFrame:
-        scores = {metric.name: self._held.score(metric) for metric in metrics_for(self._fit.outcome)}
-        rows = [(name, value, float(standard_error(influences))) for name, (value, influences) in scores.items()]
-        return pd.DataFrame(rows, columns=["metric", "estimate", "std_error"])
+        metrics = metrics_for(self._fit.outcome)
+        scores = ((value, standard_error(influences)) for value, influences in map(self._held.score, metrics))
+        values, errors = np.array(list(scores)).T
+        return frame_of({"metric": [metric.name for metric in metrics], "estimate": values, "std_error": errors})
 
     @public
     def tidy(self) -> pd.DataFrame:
@@ -135,7 +137,7 @@ class Evaluation(Writable):
                 "specificity": 1 - (flagged - caught) / (rows[0] - events[0]),
                 "f1": 2 * caught / (flagged + events[0]),
             }
-        return pd.DataFrame({"threshold": cuts, **columns})
+        return frame_of({"threshold": cuts, **columns})
 
     @cached_property
     def _trials(self) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,19 +12,24 @@ from statreg.core.arrays import Array
 from statreg.core.errors import DataError, OptionError, UnsupportedError
 from statreg.core.foreign import foreign
 from statreg.core.options import checked_seed, proportion, public, real_number
+from statreg.core.parallel import in_threads, spans
 from statreg.formula.coding import FactorCoding
+from statreg.formula.scope import Scope
+from statreg.formula.terms import Term
 from statreg.selection.candidates import Active, Candidates
-from statreg.selection.columns import Columns
+from statreg.selection.columns import Columns, Layout
 from statreg.selection.result import Selection, select
-from statreg.selection.sample import searchable, spelt_out
+from statreg.selection.sample import Sample, searchable, spelt_out
 from statreg.selection.search import Choice, TermSearch
-from statreg.selection.submodels import Submodels
-from statreg.selection.sweeps import Products
+from statreg.selection.submodels import RefittedSubmodels, Submodels
+from statreg.selection.sweeps import Products, Swept
 from statreg.solvers.irls import Observations
 from statreg.solvers.least_squares import least_squares
 from statreg.solvers.triangular import invert_upper, ordered_cholesky
 
 NEIGHBOURS = 3
+# A call to scikit-learn has a fixed cost, so a small table's terms share one.
+CELLS_AT_ONCE = 20_000
 
 
 @public
@@ -47,36 +53,44 @@ def term_information(fit: Any, candidates: Candidates, seed: int | None) -> Arra
     columns, response = _columns(fit, candidates), training.response
     if len(response) <= NEIGHBOURS:
         raise DataError(f"Mutual information needs more than {NEIGHBOURS} rows, and the fit has {len(response)}.")
-    seed = None if seed is None else seed % 2**32
     classes = fit.outcome in ("binary", "categories") and bool((response == np.round(response)).all())
-    estimate = mutual_info_classif if classes else mutual_info_regression
-    scope, information = encoder.scope(training.data), []
-    for term, own in zip(candidates.terms, columns.layout.by_term, strict=True):
-        design, discrete = training.design.select(own), False
-        sources = {name for variable in term for name in scope.sources(variable)}
-        if all(isinstance(encoder.codings.get(variable.text), FactorCoding) for variable in term):
-            values, discrete = (
-                np.unique(design.times(np.sqrt(np.arange(len(own)) + np.pi)), return_inverse=True)[1],
-                True,
+    estimate = partial(mutual_info_classif if classes else mutual_info_regression, n_neighbors=NEIGHBOURS)
+    scope = encoder.scope(training.data)
+
+    def measured(terms: slice) -> Array:
+        pairs = zip(candidates.terms[terms], columns.layout.by_term[terms], strict=True)
+        values, discrete = map(np.array, zip(*(_one_column(fit, scope, *pair) for pair in pairs), strict=True))
+        # With no level in two rows, there are no neighbours.
+        usable = np.array(
+            [not own or len(np.unique(row)) < len(row) for row, own in zip(values, discrete, strict=True)]
+        )
+        information, state = np.zeros(len(values)), None if seed is None else seed % 2**32
+        if usable.any():
+            information[usable] = estimate(
+                values[usable].T, response, discrete_features=discrete[usable], random_state=state
             )
-        elif len(own) == 1:
-            values = design.times(np.ones(1))
-        elif (
-            len(sources) == 1 and (source := training.frame[sources.pop()]).dtype.kind in "fiu" and source.notna().all()
-        ):
-            values = source.to_numpy(dtype=float)
-        else:
-            design = design.with_intercept()
-            values = least_squares(design, response.astype(float)).predict(design)
-        if not discrete and len(np.unique(values[:1000])) <= 2 and len(np.unique(values)) <= 2:
-            values, discrete = values == values[0], True
-        if discrete and np.bincount(values).max() < 2:
-            information.append(0.0)
-            continue
-        options = {"discrete_features": discrete, "n_neighbors": NEIGHBOURS, "random_state": seed}
-        with foreign("Mutual information"):
-            information += list(estimate(values[:, None], response, **options))
-    return np.array(information)
+        return information
+
+    with foreign("Mutual information"):
+        batches = spans(len(candidates.terms), max(CELLS_AT_ONCE // len(response), 1))
+        return np.concatenate(list(in_threads(measured, batches)))
+
+
+def _one_column(fit: Any, scope: Scope, term: Term, columns: Array) -> tuple[Array, bool]:
+    """What stands for a term, and whether it is discrete."""
+    training = fit.training
+    design, sources = training.design.select(columns), {name for node in term for name in scope.sources(node)}
+    if all(isinstance(fit.encoder.codings.get(variable.text), FactorCoding) for variable in term):
+        return pd.factorize(design.times(np.sqrt(np.arange(len(columns)) + np.pi)))[0], True
+    if len(columns) == 1:
+        values = design.times(np.ones(1))
+    elif len(sources) == 1 and (source := training.frame[sources.pop()]).dtype.kind in "fiu" and source.notna().all():
+        values = source.to_numpy(dtype=float)
+    else:
+        design = design.with_intercept()
+        values = least_squares(design, training.response.astype(float)).predict(design)
+    two_valued = len(np.unique(values[:1000])) <= 2 and len(np.unique(values)) <= 2
+    return (values == values[0], True) if two_valued else (values, False)
 
 
 def _columns(fit: Any, candidates: Candidates) -> Columns:
@@ -118,12 +132,15 @@ class Pruning(TermSearch):
     def description(self) -> str:
         return f"pruning to a {'VIF' if self.measure == 'vif' else 'correlation'} of at most {self.limit:g}"
 
+    def choose_from_all(self, sample: Sample, candidates: Candidates, n_jobs: Any) -> Choice:
+        return self.choose(RefittedSubmodels(sample, candidates), candidates.everything)
+
     def choose(self, models: Submodels, scope: Active, n_jobs: Any = 1) -> Choice:
         candidates = models.candidates
         columns = _columns(models.sample.fit, candidates)
         correlations = _correlations(columns)
         drops = self._by_vif if self.measure == "vif" else self._by_correlation
-        dropped = list(drops(candidates, correlations, columns.layout.by_term))
+        dropped = list(drops(candidates, correlations, columns.layout))
         total = len(candidates.terms)
         table = {
             "step": range(1, len(dropped) + 1),
@@ -133,29 +150,30 @@ class Pruning(TermSearch):
         }
         return Choice(candidates.everything - {term for term, _ in dropped}, lambda _: pd.DataFrame(table))
 
-    def _by_vif(self, candidates: Candidates, correlations: Array, by_term: list[Array]) -> Iterator[tuple[int, float]]:
-        active = candidates.everything
+    def _by_vif(self, candidates: Candidates, correlations: Array, layout: Layout) -> Iterator[tuple[int, float]]:
+        active, unswept, swept = candidates.everything, Swept(correlations, np.zeros(len(correlations), bool)), None
         while terms := candidates.droppable(active):
-            chosen = np.concatenate([by_term[term] for term in sorted(active)])
-            order, root = ordered_cholesky(correlations[np.ix_(chosen, chosen)])
-            spread = np.zeros((len(correlations), len(order)))
-            spread[chosen[order]] = invert_upper(root)
-            inflation = {}
-            for term in terms:
-                own = by_term[term][spread[by_term[term]].any(axis=1)]
-                both = np.linalg.slogdet([correlations[np.ix_(own, own)], spread[own] @ spread[own].T]).logabsdet
-                inflation[term] = np.exp(both.sum() / len(own)) if len(own) else np.inf
+            chosen = np.concatenate([layout.by_term[term] for term in sorted(active)])
+            swept = swept or unswept.swept(chosen, 1)
+            inflation = np.where(swept.estimated, -swept.matrix.diagonal(), np.inf)[layout.firsts]
+            for term in layout.wide & active:
+                if len(own := layout.by_term[term][swept.estimated[layout.by_term[term]]]):
+                    both = np.linalg.slogdet([matrix[own][:, own] for matrix in (correlations, swept.matrix)]).logabsdet
+                    inflation[term] = np.exp(both.sum() / len(own))
             # Of two terms that repeat each other, the later one goes.
-            worst = max(reversed(terms), key=lambda term: round(float(np.log(inflation[term])), 9))
+            worst = terms[-1 - int(np.log(inflation[terms[::-1]]).round(9).argmax())]
             if inflation[worst] <= self.limit:
                 return
             yield worst, inflation[worst]
+            # A drop may free an aliased column, and a large inflation leaves too few digits to tell ties apart.
+            sound = swept.estimated[chosen].all() and inflation[worst] < 1e3
+            swept = swept.swept(layout.by_term[worst], -1) if sound else None
             active -= {worst}
 
     def _by_correlation(
-        self, candidates: Candidates, correlations: Array, by_term: list[Array]
+        self, candidates: Candidates, correlations: Array, layout: Layout
     ) -> Iterator[tuple[int, float]]:
-        pairs = _canonical(correlations, by_term)
+        pairs = _canonical(correlations, layout.by_term)
         for term, related in enumerate(candidates.margins):
             pairs[term, [term, *related]] = pairs[[term, *related], term] = 0
         active = candidates.everything

@@ -26,6 +26,8 @@ NEVER_HELD_OUT, UNUSED = -1, -2
 # A numeric column with more values than this is stratified by its quantiles.
 MOST_STRATA = 10
 MOST_REPEATS = 10_000
+# A column with more values is a measurement or an identifier, and each value would cost a whole fit or search.
+MOST_GIVEN_FOLDS = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +128,11 @@ class FoldPlan:
             given = _one_grouping(scope, str(self.folds), used)
             if len(given.levels) < 2:
                 raise DataError(f"'{self.folds}' has one value, so it makes no folds. It needs at least two.")
+            if len(given.levels) > MOST_GIVEN_FOLDS:
+                raise OptionError(
+                    f"'{self.folds}' has {len(given.levels):,} values, and a column gives at most {MOST_GIVEN_FOLDS} "
+                    'folds. To keep its groups whole pass it as groups=, with a count of folds or folds="loo".'
+                )
             description = f"{len(given.levels):,} folds given by {self.folds}"
             everywhere = [
                 scope.factor(node) for term in split(parse(str(self.folds)), "+") for node in split(term, ":")
@@ -142,12 +149,12 @@ class FoldPlan:
             raise OptionError(f'{self.folds} folds need as many rows, and there are {units.count}. Use folds="loo".')
         count = min(int(self.folds), units.count)
         require_memory(4 * self.repeats * len(data), f"{self.repeats:,} repeats of the folds", "Lower repeats=.")
-        assignment = np.empty((self.repeats, units.count), dtype=np.intp)
+        assignment = np.empty((self.repeats, units.count), dtype=np.min_scalar_type(-count))
         for dealt, seed in zip(assignment, seeds(self.seed, self.repeats), strict=True):
             dealt[units.shuffled(np.random.default_rng(seed))] = np.arange(units.count) % count
         repeated = f", repeated {self.repeats} times" if self.repeats > 1 else ""
         description = f"{count:,} shuffled folds{units.rules}{repeated}"
-        return Folds(assignment[:, units.of_row], count, description, spare=spare)
+        return Folds(units.by_row(assignment), count, description, spare=spare)
 
     def hold_out(
         self,
@@ -170,10 +177,13 @@ class FoldPlan:
         assignment = np.full((self.repeats, units.count), NEVER_HELD_OUT, dtype=np.int8)
         for held, seed in zip(assignment, seeds(self.seed, self.repeats), strict=True):
             rng = np.random.default_rng(seed)
+            if units.strata is None:
+                held[rng.choice(units.count, size, replace=False, shuffle=False)] = 0
+                continue
             # Even steps through the strata take the same share of each.
             steps = (np.arange(size) * units.count + rng.integers(units.count)) // size
             held[units.shuffled(rng)[steps]] = 0
-        return Folds(assignment[:, units.of_row], 1, f"random hold-outs{units.rules}")
+        return Folds(units.by_row(assignment), 1, f"random hold-outs{units.rules}")
 
     def _forward(self, steps: Array) -> Folds:
         total = int(steps.max()) + 1
@@ -228,9 +238,15 @@ class _Units:
     name: str | None
     rules: str
 
+    def by_row(self, assignment: Array) -> Array:
+        return assignment if self.name is None else assignment.take(self.of_row, axis=1)
+
     def shuffled(self, rng: np.random.Generator) -> Array:
         order = rng.permutation(self.count)
-        return order if self.strata is None else order[np.argsort(self.strata[order], kind="stable")]
+        if self.strata is None:
+            return order
+        # Small integers are sorted by counting, many times quicker.
+        return order[np.argsort(self.strata.astype(np.min_scalar_type(self.strata.max()))[order], kind="stable")]
 
 
 def plan_folds(data: pd.DataFrame, **options: Any) -> tuple[FoldPlan, pd.DataFrame]:

@@ -87,12 +87,9 @@ class GeneralisedSubmodels(ColumnSubmodels):
         return Submodel(active, rank, result.deviance, misfit, position, dispersion)
 
     def moved(self, model: Submodel, term: int) -> Submodel:
-        return self._neighbours(model, [term])[0]
+        return self.neighbours(model, [term])[0]
 
-    def moves(self, model: Submodel, terms: Sequence[int]) -> Moves:
-        return Moves.of(model, terms, self._neighbours(model, terms))
-
-    def _neighbours(self, model: Submodel, terms: Sequence[int]) -> list[Submodel]:
+    def neighbours(self, model: Submodel, terms: Sequence[int]) -> list[Submodel]:
         if model.solution.settled and (new := [term for term in terms if model.active ^ {term} not in self._fits]):
             linear, start = self._linearised(model)
             self._drop_each(model, start, [term for term in new if term in model.active])

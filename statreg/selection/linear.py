@@ -88,19 +88,26 @@ class LinearSubmodels(ColumnSubmodels):
 
     def _on(self, training: Sample, held: Sample, columns: Columns, held_columns: Columns) -> Self:
         known = None
-        if columns.source is self.columns.source and self.sample.rows == training.rows + held.rows <= 3 * training.rows:
-            whole, rows = self.products, held_columns.positions
-            if self.piles is None or rows is None:
-                part = Products.of(held_columns.rows, whole.shift)
-            else:
-                part = Products(self.piles.total(rows), whole.shift)
-            rest = whole.matrix - part.matrix
-            spread = rest.diagonal().copy()
-            if columns.source.design.intercept:
-                spread[1:] -= rest[0, 1:] ** 2 / rest[0, 0]
-            if (spread >= LEAST_SHARE * whole.matrix.diagonal()).all():
-                known = Products(rest, whole.shift), part
+        if columns.source is self.columns.source and self.sample.rows == training.rows + held.rows:
+            # The smaller part is read, and the larger is what remains.
+            if held.rows <= 1.5 * training.rows:
+                known = self._parted(held_columns)
+            elif both := self._parted(columns):
+                known = both[1], both[0]
         return replace(super()._on(training, held, columns, held_columns), known=known, piles=None)
+
+    def _parted(self, columns: Columns) -> tuple[Products, Products] | None:
+        """The products of the other rows, and of these. None if subtraction would lose too many digits."""
+        whole = self.products
+        if self.piles is None or columns.positions is None:
+            part = Products.of(columns.rows, whole.shift)
+        else:
+            part = Products(self.piles.total(columns.positions), whole.shift)
+        rest = whole.matrix - part.matrix
+        spread = rest.diagonal().copy()
+        if columns.source.design.intercept:
+            spread[1:] -= rest[0, 1:] ** 2 / rest[0, 0]
+        return (Products(rest, whole.shift), part) if (spread >= LEAST_SHARE * whole.matrix.diagonal()).all() else None
 
     def is_accurate(self, rank: float | None = None) -> bool:
         """Whether cross-products resolve the full model, and find the `rank` that the solver did."""
@@ -147,6 +154,15 @@ class LinearSubmodels(ColumnSubmodels):
         if adding and not swept.estimated[columns].all():
             return self._solve(active)
         return self._model(active, swept, tangled)
+
+    def neighbours(self, model: Submodel, terms: Sequence[int]) -> Iterable[Submodel]:
+        (_, swept, tangled), layout = model.solution, self.columns.layout
+        firsts, awkward = layout.firsts.take(terms), layout.wide | tangled
+        for term, column, change in zip(terms, firsts.tolist(), swept.each_alone(firsts)[0].tolist(), strict=True):
+            if change and term not in awkward:
+                yield self._model(model.active ^ {term}, swept.last_row(column), tangled)
+            else:
+                yield self.moved(model, term)
 
     def moves(self, model: Submodel, terms: Sequence[int]) -> Moves:
         (_, swept, tangled), layout = model.solution, self.columns.layout

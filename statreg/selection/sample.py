@@ -1,5 +1,6 @@
 """A model's recipe with the rows it was fitted on: what every resampling tool starts from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -57,7 +58,15 @@ class Sample:
     @cached_property
     def frame(self) -> pd.DataFrame:
         rows = distinct_integers(np.append(self.used, self.spare)) if len(self.spare) else self.used
-        return self.data if len(rows) == len(self.data) else self.data.take(rows)
+        return self.data if len(rows) == len(self.data) else self._columns_read().take(rows)
+
+    def _columns_read(self) -> pd.DataFrame:
+        """Less the columns that the recipe never names, which every fold of a wide table would otherwise copy."""
+        if not is_plain(self.fit) or has_dot(parse_formula(self.recipe.formula).parts[0]):
+            return self.data
+        options = str([value for value in vars(self.recipe).values() if not isinstance(value, Mapping)])
+        read = [not str(name).isidentifier() or str(name) in options for name in self.data.columns.tolist()]
+        return self.data if sum(read) > 0.5 * len(read) else self.data.loc[:, read]
 
     def take(self, rows: Array, spare: Array = _NO_ROWS) -> "Sample":
         used = rows if self.rows == len(self.data) else self.used[rows]

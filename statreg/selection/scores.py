@@ -1,5 +1,6 @@
 """Every row's prediction from a model that did not see it, and the scores of those predictions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,6 +19,7 @@ from statreg.selection.engines import column_submodels
 from statreg.selection.folds import Folds
 from statreg.selection.metrics import Metric
 from statreg.selection.sample import Sample
+from statreg.selection.submodels import Submodel
 from statreg.solvers.likelihood import likelihood_of
 
 # A row with more leverage than this nearly has a coefficient to itself, and is refitted.
@@ -71,33 +73,67 @@ class HeldOut:
 
 def held_out(sample: Sample, folds: Folds, n_jobs: Any = 1, *, refit: bool = False) -> HeldOut:
     """In order of fold, then of row. `refit` says that the recipe is no longer that of the sample's fit."""
-    if is_plain(sample.fit) and not sample.recipe.covariance.is_default:
-        # Predictions do not depend on the covariance, but a refit would pay for it.
-        sample = replace(sample, recipe=sample.recipe.with_options(covariance=CovarianceChoice()))
-    plain = is_plain(sample.fit) and sample.fit.is_least_squares
-    if plain and refit:
-        sample = replace(sample, fit=sample.refit())
-        plain = sample.fit.is_least_squares and sample.fit.nobs == sample.rows
-    # A GLM's folds start from the whole fit, unless that is separated or has another doubt.
-    sound = not refit and is_plain(sample.fit) and likelihood_of(sample.fit) is not None and not sample.fit.notes
-    shared = (plain or sound) and not span_is_learnt(sample.fit.encoder, sample.recipe.weights)
-    if shared and plain and folds.leaves_one_out:
+    sample, shared = _for_predicting(sample, refit)
+    if shared and sample.fit.is_least_squares and folds.leaves_one_out:
         return _leave_one_out(sample, folds, n_jobs)
-    models = column_submodels(sample, Candidates.of(sample.fit.encoder.terms.text)) if shared else None
+    models = _full_models(sample) if shared else None
     parts = run_jobs(partial(_one_fold, sample, folds, models), range(len(folds)), n_jobs=n_jobs, label="Folds")
     rows, observed, predicted, unseen = (np.concatenate(column) for column in zip(*parts, strict=True))
     blocks = np.repeat(np.arange(len(folds)), [len(part[0]) for part in parts])
     return HeldOut(rows, blocks, observed, predicted, unseen, take(sample.weights, rows), folds.repeats)
 
 
+def held_and_training_scores(sample: Sample, metric: Metric) -> Callable[[Folds, int], tuple[float, ...]]:
+    """A task that gives a fold's count of training rows, and its scores on the held-out rows and on those."""
+    sample, shared = _for_predicting(sample, False)
+    return partial(_both_scores, sample, _full_models(sample) if shared else None, metric)
+
+
+def _for_predicting(sample: Sample, refit: bool) -> tuple[Sample, bool]:
+    """The sample, and whether its fit's design serves for the folds."""
+    if not is_plain(sample.fit):
+        return sample, False
+    if not sample.recipe.covariance.is_default:
+        # Predictions do not depend on the covariance, but a refit would pay for it.
+        sample = replace(sample, recipe=sample.recipe.with_options(covariance=CovarianceChoice()))
+    if refit and sample.fit.is_least_squares:
+        sample = replace(sample, fit=sample.refit())
+    fit = sample.fit
+    # A GLM's folds start from the whole fit, unless that is separated or has another doubt.
+    sound = fit.nobs == sample.rows if fit.is_least_squares else not refit and likelihood_of(fit) and not fit.notes
+    return sample, bool(sound) and not span_is_learnt(fit.encoder, sample.recipe.weights)
+
+
+def _full_models(sample: Sample) -> ColumnSubmodels | None:
+    return column_submodels(sample, Candidates.of(sample.fit.encoder.terms.text))
+
+
+def _on_shared_design(
+    models: ColumnSubmodels | None, training: Sample, held: Sample
+) -> tuple[ColumnSubmodels, Submodel] | None:
+    within = models and models.sharing(training, held)
+    model = within and within.full_model(training.fit.training.working.parameters)
+    return (within, model) if within and model else None
+
+
+def _both_scores(
+    sample: Sample, models: ColumnSubmodels | None, metric: Metric, folds: Folds, i: int
+) -> tuple[float, ...]:
+    training, held = sample.split(folds, i)
+    if found := _on_shared_design(models, training, held):
+        within, model = found
+        sums = [at.sums([model], metric)[0] for at in (within, within.on_training_rows())]
+        return training.rows, *metric.of_sums(np.array(sums))
+    refit, parts = training.refit(), (held, training.take(np.arange(training.rows)))
+    return training.rows, *(metric(at.observed(refit), at.predicted(refit, training), at.weights) for at in parts)
+
+
 def _one_fold(
     sample: Sample, folds: Folds, models: ColumnSubmodels | None, i: int
 ) -> tuple[Array, Array, Array, Array]:
     training, held = sample.split(folds, i)
-    if (within := models and models.sharing(training, held)) and (
-        model := within.full_model(sample.fit.training.working.parameters)
-    ):
-        observed, [predicted] = within.predictions([model])
+    if found := _on_shared_design(models, training, held):
+        observed, [predicted] = found[0].predictions([found[1]])
         return held.places, observed, predicted, np.zeros(held.rows, dtype=bool)
     refit = training.refit()
     return held.places, held.observed(refit), held.predicted(refit, training), unseen_levels(refit, held.frame)
@@ -105,7 +141,7 @@ def _one_fold(
 
 def unseen_levels(refit: Any, frame: pd.DataFrame) -> Array:
     encoder = getattr(refit, "encoder", None)
-    if encoder is None or not any(hasattr(coding, "levels") for coding in encoder.codings.values()):
+    if encoder is None or not (refit.absorbed or any(hasattr(coding, "levels") for coding in encoder.codings.values())):
         return np.zeros(len(frame), dtype=bool)
     return np.asarray(getattr(refit, "encode", encoder.encode)(frame, lenient=True).unseen)
 

@@ -74,6 +74,11 @@ class TermSearch(Search):
         """Any search on one half gives valid tests on the other, so a slow one may stand a quicker one in."""
         return self
 
+    def choose_from_all(self, sample: Sample, candidates: Candidates, n_jobs: Any) -> Choice:
+        models = submodels(sample, candidates, tests=self.uses_tests)
+        with models.threads():
+            return self.choose(models, models.screened(sample.rows - 1), n_jobs)
+
     def run(self, sample: Sample, n_jobs: Any = 1) -> tuple[Any, Choice, Candidates]:
         """The chosen fit, how it was chosen, and the candidates."""
         fit = sample.fit
@@ -81,9 +86,8 @@ class TermSearch(Search):
         candidates = Candidates.of(start.formula, self.keep)
         if not candidates.terms:
             raise OptionError("The model has no terms to choose among. Fit it with every candidate first.")
-        models = submodels(sample, candidates, tests=self.uses_tests)
-        with recording(quiet=True), models.threads():
-            choice = self.choose(models, models.screened(sample.rows - 1), n_jobs)
+        with recording(quiet=True):
+            choice = self.choose_from_all(sample, candidates, n_jobs)
         return final_fit(start.with_options(formula=candidates.text(choice.active)), sample), choice, candidates
 
     def refit(self, start: Any, frame: pd.DataFrame) -> Any:

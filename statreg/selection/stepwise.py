@@ -202,4 +202,4 @@ class Stepwise(TermSearch):
 def _neighbour_sums(metric: Metric, active: Active, terms: Sequence[int], models: Submodels) -> Array:
     """Of the models one move away or, with no `terms`, of the model itself."""
     model: Submodel = models.fit(active)
-    return models.sums((models.moved(model, term) for term in terms) if terms else [model], metric)
+    return models.sums(models.neighbours(model, terms) if terms else [model], metric)

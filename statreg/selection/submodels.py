@@ -51,10 +51,6 @@ class Moves:
     deviance: Array
     misfit: Array
 
-    @classmethod
-    def of(cls, model: Submodel, terms: Sequence[int], others: Sequence[Submodel]) -> "Moves":
-        return cls(model, terms, *np.array([(other.rank, other.deviance, other.misfit) for other in others]).T)
-
     def take(self, chosen: Array) -> "Moves":
         terms = [self.terms[i] for i in chosen]
         return Moves(self.model, terms, self.rank[chosen], self.deviance[chosen], self.misfit[chosen])
@@ -152,8 +148,13 @@ class Submodels(ABC):
         """With this term dropped or added."""
         return self.fit(model.active ^ {term})
 
+    def neighbours(self, model: Submodel, terms: Sequence[int]) -> Iterable[Submodel]:
+        """The models one move away. They can be scored, but perhaps not moved again."""
+        return (self.moved(model, term) for term in terms)
+
     def moves(self, model: Submodel, terms: Sequence[int]) -> Moves:
-        return Moves.of(model, terms, [self.moved(model, term) for term in terms])
+        figures = [(other.rank, other.deviance, other.misfit) for other in self.neighbours(model, terms)]
+        return Moves(model, terms, *np.array(figures).T)
 
     def best(self, model: Submodel, terms: Sequence[int], loss: Loss, *, thorough: bool = False) -> tuple[int, float]:
         """The first move with the least loss, and that loss. Unless `thorough`, hopeless moves may be skipped."""

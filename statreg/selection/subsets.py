@@ -11,6 +11,7 @@ import pandas as pd
 
 from statreg.core.errors import OptionError, UnsupportedError
 from statreg.core.options import one_of, public, whole_number
+from statreg.core.tabular import frame_of
 from statreg.selection.branching import best_by_bounds, best_by_refits
 from statreg.selection.candidates import Active
 from statreg.selection.columns import ColumnSubmodels
@@ -96,7 +97,7 @@ class BestSubset(SizeSearch):
                 f"An exact search takes up to {most} terms of {kind}, and this has {free}. Fix some with keep=, or "
                 "use sr.step, sr.rfe or sr.lasso."
             )
-        return map(models.fit, sorted(filter(None, search(scope)), key=len, reverse=True))
+        return iter(search(scope))
 
     def choose(self, models: Submodels, scope: Active, n_jobs: Any = 1) -> Choice:
         metric, criterion = models.metric(self.metric), "bic" if self.criterion == "cv" else self.criterion
@@ -112,14 +113,14 @@ class BestSubset(SizeSearch):
         at = int(criteria[criterion].argmin()) if by_fit else self.position(sets, curve, metric)
 
         def path(chosen: Any) -> pd.DataFrame:
-            columns = {
-                "size": list(map(len, sets)),
+            columns: dict[str, Any] = {
+                "size": np.array(list(map(len, sets))),
                 "terms": [" + ".join(models.candidates.named(active)) for active in sets],
                 "rss" if chosen.is_least_squares else "deviance": deviance,
                 "adj_r_squared": adjusted,
             }
             columns |= {name: on_the_fits_scale(values, at, chosen, name) for name, values in criteria.items()}
-            table = pd.DataFrame(columns).dropna(axis=1, how="all")
+            table = frame_of({name: own for name, own in columns.items() if not pd.isna(own).all()})
             if self.criterion == "cv":
                 return table.assign(**curve_columns(curve(), metric))
             table.attrs["criterion"] = criterion if criterion in table and not math.isnan(misfit[0]) else "deviance"

@@ -8,8 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import statreg as sr
-from statreg.selection import splitting
+from statreg.selection import linear, splitting
+from statreg.selection.candidates import Candidates
+from statreg.selection.engines import submodels
 from statreg.selection.folds import FoldPlan
+from statreg.selection.sample import sample_of
 from statreg.selection.submodels import RefittedSubmodels
 from tests.selection.tables import mixed_table, noise_table
 
@@ -133,3 +136,30 @@ def test_a_gams_smooths_are_tested_as_whole_terms():
     fit = sr.rfe(sr.gam("y ~ s(x0, k = 8) + s(x1, k = 5)", table), 2, size=1, splits=4).fit
     assert fit.formula == "y ~ s(x0, k = 8)"
     assert fit.chosen.smooths()["p_value"][0] < fit.smooths()["p_value"][0] == fit.term_tests()["p_value"][0] < 1e-6
+
+
+@pytest.mark.parametrize("groups", [None, "unit"])
+def test_halves_made_of_piles_give_what_refitting_those_halves_does(groups, monkeypatch):
+    monkeypatch.setattr(linear, "LEAST_PILE", 1)
+    fit = sr.lm("y ~ a + b + c + g + offset(e)", mixed_table(400), weights="w")
+    sample, candidates = sample_of(fit, ""), Candidates.of(fit.formula)
+    models, halves = submodels(sample, candidates).for_splitting(FoldPlan(repeats=4, groups=groups))
+    assert models.piles is not None and len(np.unique(halves.assignment, axis=0)) == 4
+    for i, (first, second) in enumerate(halves):
+        rows = sample.data.iloc[first]
+        assert abs(len(first) - len(second)) <= 80
+        assert groups is None or not rows["unit"].isin(sample.data["unit"].iloc[second]).any()
+        estimates, plain = models.fold(halves, i).estimates(candidates.everything)[0], fit.update(data=rows)
+        assert_allclose(estimates.values, plain.coef, rtol=1e-9)
+        assert_allclose(estimates.covariance.matrix, plain.vcov, rtol=1e-8)
+
+
+def test_limits_after_rfe_cover_though_its_rule_leaves_out_a_weak_real_term():
+    covered = 0
+    for seed in range(20):
+        table = noise_table(4000, 2, seed)
+        table = table.assign(x1=0.8 * table["x0"] + 0.6 * table["x1"])
+        table["y"] += 0.5 * table["x0"] + 0.15 * table["x1"]
+        limits = sr.rfe(sr.lm("y ~ .", table), 5, splits=10).fit.confint().loc["x0"]
+        covered += limits["conf_low"] < 0.5 < limits["conf_high"]
+    assert covered >= 18

@@ -200,3 +200,25 @@ def test_a_large_glm_refits_few_of_its_neighbours(monkeypatch):
     monkeypatch.setattr(Likelihood, "refit", lambda *given, **named: refits.append(1) or refit(*given, **named))
     steps = len(sr.step(fit).path)
     assert steps > 10 and len(refits) < 20 * steps / 3
+
+
+def test_mutual_information_of_a_factor_that_gives_the_class_is_its_entropy():
+    table = TABLE.assign(event=TABLE["g"] == "p", name=TABLE["g"], sign=TABLE["a"] > 0)
+    information = sr.mutual_information(sr.glm("event ~ b + name + sign", table, family="binomial"))
+    share = table["event"].mean()
+    assert information["term"][0] == "name"
+    assert information["mutual_information"][0] == pytest.approx(
+        -share * np.log(share) - (1 - share) * np.log1p(-share)
+    )
+
+
+def test_each_pruned_vif_is_that_of_a_refit():
+    table = noise_table(150, 6, 1)
+    table = table.assign(**table.filter(like="x").cumsum(axis=1), g=pd.qcut(table["x0"], 4, labels=list("pqrs")))
+    fit = sr.lm("y ~ .", table)
+    path = sr.prune(fit, vif=1.1).path
+    assert len(path) > 3
+    for move, inflation in zip(path["move"], path["vif"], strict=True):
+        found = sr.vif(fit).set_index("term")["adjusted"] ** 2
+        assert (move, inflation) == (f"- {found.idxmax()}", pytest.approx(found.max()))
+        fit = fit.update(f"~ . {move}")

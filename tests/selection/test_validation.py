@@ -151,3 +151,41 @@ def test_the_learning_curve_scores_the_split_that_split_makes():
     fit = sr.lm("y ~ a + b", train)
     expected = [90, metrics.root_mean_squared_error(test["y"], fit.predict(test)), np.std(fit.residuals())]
     assert_allclose(curve[["rows", "rmse", "train_rmse"]], expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "metric"),
+    [
+        (lambda rows: sr.lm("y ~ a * g + offset(e)", rows), "rmse"),
+        (lambda rows: sr.lm("y ~ a + b", rows, weights="w"), "mae"),
+        (lambda rows: sr.glm("event ~ a + e", rows, family="binomial"), "log_loss"),
+    ],
+)
+def test_a_learning_curve_scores_plain_refits(model, metric):
+    table = mixed_table(300)
+    fit = model(table)
+    curve = sr.learning_curve(fit, [0.2, 0.7], repeats=1, metric=metric).tidy()
+    for row in curve.to_dict("records"):
+        train, test = sr.split(fit, 1 - row["share"])
+        expected = [getattr(sr.evaluate(model(train), rows), metric) for rows in (test, train)]
+        assert_allclose([row[metric], row[f"train_{metric}"]], expected, rtol=1e-7)
+
+
+def test_the_folds_of_a_wide_table_keep_the_columns_that_the_options_read():
+    table = mixed_table(120).rename(columns={"w": "a weight"})
+    wide = table.assign(**{f"spare{i}": np.nan for i in range(40)})
+    fits = (
+        sr.lm("y ~ ns(a, 2) | g", rows, weights="a weight", subset="e > -1", cluster="unit") for rows in (table, wide)
+    )
+    narrow, padded = (sr.cv(fit, 3).rmse for fit in fits)
+    assert narrow == padded
+
+
+def test_a_measurement_given_as_folds_is_refused():
+    with pytest.raises(sr.OptionError, match="300 values"):
+        sr.rfe(sr.lm("y ~ a + b", mixed_table(300)), folds="e")
+
+
+def test_unseen_absorbed_levels_are_counted():
+    result = sr.cv(sr.lm("y ~ a | unit", mixed_table()), 3, groups="unit")
+    assert result.augment()["unseen"].all() and "lacked" in result.notes[0]
