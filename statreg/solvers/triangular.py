@@ -59,22 +59,24 @@ def ordered_cholesky(gram: Array) -> tuple[Array, Array]:
 def drop_aliased(triangle: Array, slack: Array, ceiling: Array) -> tuple[Array, Array]:
     """Walk the columns of a QR triangle, skipping each that rounding error alone separates from earlier ones.
 
-    `slack` bounds each column's rounding error, and nothing further than `ceiling` from the earlier columns is
-    skipped. Columns past `len(slack)` are carried along. Returns the columns kept, and the rotated matrix with a
-    row for each of them.
+    `slack` bounds each column's rounding error, and nothing further than `ceiling` from the earlier columns is skipped,
+    unless a column within its own ceiling was kept: its error then spreads to all after it. Columns past `len(slack)`
+    are carried along. Returns the columns kept, and the rotated matrix with a row for each of them.
     """
     matrix = triangle.copy()
     kept: list[int] = []
+    norms, spread = np.linalg.norm(triangle, axis=0), 0.0
     for column in range(len(slack)):
         rank = len(kept)
         below = matrix[rank : column + 1, column]
         distance = np.linalg.norm(below)
         if distance <= slack[column]:
             continue
-        if distance <= ceiling[column]:
+        if distance <= max(ceiling[column], spread * norms[column]):
             multiples = solve_upper(matrix[:rank, kept], matrix[:rank, column])
             if distance <= slack[column] + np.abs(multiples) @ slack[kept]:
                 continue
+            spread = max(spread, slack[column] / distance)
         if len(below) > 1:
             reflector = below.copy()
             reflector[0] += np.copysign(distance, below[0])

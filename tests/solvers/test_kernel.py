@@ -141,6 +141,16 @@ def test_a_trend_for_each_level_keeps_its_digits_and_its_aliases():
     assert_allclose(solution.coefficients[cells:], [*slopes, np.nan, np.nan], rtol=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_an_alias_is_found_behind_a_column_that_is_barely_distinct(seed):
+    """The third column is the second less the first, but for the rounding of their sum."""
+    small, large, response = np.random.default_rng(seed).normal(size=(3, 500)) * [[1e-7], [1e3], [1]]
+    design = Design.from_columns([large, large + small, small], 500, intercept=True)
+    solution, plain = least_squares(design, response), np.column_stack([np.ones(500), large, small * 1e7])
+    assert_array_equal(solution.kept, [0, 1, 2])
+    assert_allclose(solution.predict(design), plain @ np.linalg.lstsq(plain, response)[0], atol=1e-5)
+
+
 def test_the_number_of_threads_changes_no_bit(monkeypatch):
     design, _ = random_design(np.random.default_rng(0), 200_000, ["number", "indicators", "slopes"])
     results = []
