@@ -9,6 +9,7 @@ import click
 from statreg.cli.flags import given
 from statreg.core.errors import DataError, OptionError, StatregError, did_you_mean
 from statreg.core.files import as_path
+from statreg.core.options import optional_import
 
 READ_FLAGS: list[click.Parameter] = [
     click.Option(["--sep"], help="The file's separator; \\t for a tab."),
@@ -29,8 +30,6 @@ DASK_FLAGS: list[click.Parameter] = [
 @contextmanager
 def dask_frame(file: str, values: Mapping[str, Any], reading: Mapping[str, Any]) -> Iterator[Any]:
     """A Parquet folder or glob as a Dask frame, with its cluster at hand. None for any other file."""
-    from statreg.core.options import optional_import
-
     path, address = as_path(file), values.get("scheduler")
     if address and values["in_memory"]:
         raise OptionError("Give --scheduler or --in-memory, not both.")

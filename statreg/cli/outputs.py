@@ -13,6 +13,7 @@ import click
 import statreg as sr
 from statreg.cli.flags import listed, number_or_words
 from statreg.core.errors import OptionError, UnsupportedError
+from statreg.core.files import write_text
 
 FORMATS = ("text", "json", "csv", "markdown", "latex", "html")
 FORMAT_FLAGS: list[click.Parameter] = [
@@ -64,7 +65,7 @@ def deliver(fit: Any, tool: str | None, values: Mapping[str, Any]) -> None:
     if tool is not None:
         write(_run_tool(tool, fit, values), values)
     elif _format(values) == "json":
-        _emit(_as_json(_described(fit, options)), values["output"])
+        _write_json(_described(fit, options), values["output"])
     elif _format(values) == "csv" and hasattr(fit, "tidy"):
         write(fit.tidy(**options), values)
     else:
@@ -110,7 +111,7 @@ def write(result: Any, values: Mapping[str, Any]) -> None:
 
     name, path = _format(values), values["output"]
     if name == "json":
-        _emit(_as_json(_records(result.tidy() if hasattr(result, "tidy") else result)), path)
+        _write_json(_records(result.tidy() if hasattr(result, "tidy") else result), path)
         return
     if not hasattr(result, "as_summary"):
         result = result.summary() if hasattr(result, "summary") else frame_table(result)
@@ -156,13 +157,8 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _as_json(value: Any) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False, default=str)
-
-
-def _emit(text: str, path: str | None) -> None:
-    from statreg.core.files import write_text
-
+def _write_json(value: Any, path: str | None) -> None:
+    text = json.dumps(value, indent=2, ensure_ascii=False, default=str)
     if path is None:
         click.echo(text)
     else:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from statreg.core.arrays import Array
 from statreg.core.errors import DataError, UnsupportedError
@@ -116,8 +117,6 @@ def array_from_bytes(content: bytes) -> Array:
 
 def frame_to_bytes(frame: pd.DataFrame) -> bytes:
     """Arrow's stream format. The index's levels and then the columns go by position, since names may repeat."""
-    import pyarrow as pa
-
     levels = (frame.index.get_level_values(i).array for i in range(frame.index.nlevels))
     arrays = [*levels, *(column.array for _, column in frame.items())]
     try:
@@ -134,8 +133,6 @@ def frame_to_bytes(frame: pd.DataFrame) -> bytes:
 
 def _storable(column: pd.Series) -> pd.Series:
     """What Arrow cannot keep becomes what a model reads it as: mixed objects and intervals become their text."""
-    import pyarrow as pa
-
     if isinstance(column.dtype, pd.SparseDtype):
         return column.sparse.to_dense()
     if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "index_type"):
@@ -155,8 +152,6 @@ def _storable(column: pd.Series) -> pd.Series:
 
 
 def frame_from_bytes(content: bytes, columns: Any, index_names: Any) -> pd.DataFrame:
-    import pyarrow as pa
-
     table = pa.ipc.open_stream(content).read_all()
     table.validate(full=True)
     frame = table.to_pandas().set_index([str(j) for j in range(len(index_names))])

@@ -47,11 +47,8 @@ def read_delimited(path: Path, options: ReadOptions) -> pd.DataFrame:
     lines = _line_count(content, "\n" if b"\n" in head else "\r") - skipped
     columns = None
     # Arrow cannot pass over spaces before a field's opening quote. A doubled quote before text is inside a field.
-    if (
-        lines > 0
-        and separator != " "
-        and not re.search(rf'{re.escape(separator)} +"(?!"[^{re.escape(separator)}\r\n])'.encode(), head)
-    ):
+    spaced_quote = rf'{re.escape(separator)} +"(?!"[^{re.escape(separator)}\r\n])'.encode()
+    if lines > 0 and separator != " " and not re.search(spaced_quote, head):
         columns = _parse_regular(content, layout.names, conventions, skipped, lines)
     if columns is None:
         columns = _parse_uneven(content.to_pybytes(), separator, layout)

@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from statreg.core.errors import OptionError
 from statreg.core.options import one_of, whole_number
@@ -14,8 +13,10 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ReadOptions:
+    """The names in `columns` and `text` are kept folded."""
+
     columns: Collection[str] | None = None
     sep: str | None = None
     decimal: str | None = None
@@ -36,7 +37,7 @@ class ReadOptions:
             value = getattr(self, name)
             if value is not None:
                 items = value if isinstance(value, Collection) and not isinstance(value, str) else [value]
-                object.__setattr__(self, name, tuple(map(str, items)))
+                object.__setattr__(self, name, {str(item) if name == "na" else folded(str(item)) for item in items})
         if self.sep is not None and not (
             isinstance(self.sep, str) and len(self.sep.encode()) == 1 and self.sep not in '"\r\n'
         ):
@@ -50,18 +51,10 @@ class ReadOptions:
                 raise OptionError(f"encoding={self.encoding!r} is not a known text encoding.") from None
 
     def wants(self, name: str) -> bool:
-        wanted = self.columns is None or folded(name) in self._folded_columns
+        wanted = self.columns is None or folded(name) in self.columns
         if name and not wanted:
             self.unread[name] = None
         return wanted
 
-    @cached_property
-    def _folded_columns(self) -> set[str]:
-        return set(map(folded, self.columns or ()))
-
     def keeps_as_text(self, name: str) -> bool:
-        return folded(name) in self._folded_text
-
-    @cached_property
-    def _folded_text(self) -> set[str]:
-        return set(map(folded, self.text))
+        return folded(name) in self.text

@@ -25,7 +25,7 @@ _READERS = {
     ".rds": formats.read_rds,
 }
 # The other formats leave nothing open.
-_OPTIONS = {
+_OPTIONS: dict[object, tuple[str, ...]] = {
     read_delimited: ("sep", "decimal", "encoding", "header", "dates", "na"),
     formats.read_excel: ("decimal", "header", "dates", "na", "sheet"),
     formats.read_json: ("decimal", "encoding", "dates", "na"),
@@ -57,18 +57,7 @@ def read(
     """
     if not isinstance(path, str | os.PathLike):
         raise OptionError(f"read() takes a file's path, not a {type(path).__name__}.")
-    options = ReadOptions(
-        columns=columns,
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        header=header,
-        dates=dates,
-        na=na,
-        text=text,
-        sheet=sheet,
-        empty_rows=empty_rows,
-    )
+    options = ReadOptions(columns, sep, decimal, encoding, header, dates, na, text, sheet, empty_rows)
     file = as_path(path)
     try:
         # The libraries' own warnings are about their internals. Ours are held back, and raised below.

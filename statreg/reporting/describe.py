@@ -51,7 +51,7 @@ def describe(
     """
     frame, names = as_frame(data), dict(rename or {})
     known = visible_columns(frame)
-    splits = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    splits: list[Any] = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
     chosen = [name for name in known if name not in splits] if columns is None else columns
     chosen = [chosen] if isinstance(chosen, str) else list(chosen)
     for name in [*chosen, *splits]:

@@ -35,6 +35,7 @@ def frame_table(
 
     The frame's `attrs` may bring a title and notes.
     """
+    digits = None if digits is None else whole_number("digits", digits, 0, 15)
     title, notes = title or str(frame.attrs.get("title", "")), (*frame.attrs.get("notes", ()), *notes)
     if any(frame.index.names) or frame.index.dtype.kind not in "iu":
         names = [name or "" for name in frame.index.names]
@@ -71,7 +72,7 @@ def rounded(value: float, digits: int | None, significant: int = 4) -> str:
     """To `digits` decimals, or else to so many significant digits."""
     if digits is None or not math.isfinite(value):
         return format_number(value, significant)
-    return f"{value:z,.{whole_number('digits', digits, 0, 15)}f}"
+    return f"{value:z,.{digits}f}"
 
 
 def _is_missing(value: Any) -> bool:

@@ -103,8 +103,10 @@ def convert(name: str, column: pa.ChunkedArray, conventions: Conventions) -> pa.
             count = pc.sum(pc.is_in(column, distinct.filter(marker))).as_py()
             marks = listing(pc.unique(cells.filter(marker)), 4)
             warn(f"In '{name}', {marks} was read as missing in {counted(count, 'row')}.", DataWarning)
-    if values is None and (values := _as_text(name, cells)).equals(distinct):
-        return column
+    if values is None:
+        values = _as_text(name, cells)
+        if values.equals(distinct):
+            return column
     return pa.chunked_array([values.take(chunk.indices) for chunk in coded] or [values])
 
 
