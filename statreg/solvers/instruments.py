@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from statreg.core.arrays import Array, sum_of_squares
+from statreg.core.arrays import Array, product, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.core.estimates import Conditioner
 from statreg.core.training import WorkingProblem
 from statreg.solvers.crossprod import cluster_gram, gram, transposed_times
 from statreg.solvers.least_squares import Solution, least_squares
-from statreg.solvers.within import column_of, columns_of
+from statreg.solvers.newton import definite_inverse
+from statreg.solvers.within import column_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,39 +89,39 @@ def liml(stage: FirstStage, design: Design, working: WorkingProblem) -> tuple[Wo
     return replace(working, residuals=residuals, bread=bread), float(results.kappa)
 
 
-def gmm(
-    stage: FirstStage, design: Design, working: WorkingProblem, clusters: Array | None
-) -> tuple[WorkingProblem, float]:
-    """From the working problem of two-stage least squares, two-step GMM's own, and Hansen's J."""
-    first, conditioner = stage.solutions[0], working.conditioner
-    instruments, columns = first.conditioner.apply(stage.instruments), conditioner.apply(design)
-    weights = 1.0 if stage.weights is None else stage.weights
-    scores = weights * working.residuals
-    if clusters is None:
-        spread = gram(instruments, scores**2)
-    else:
-        spread = cluster_gram(instruments, scores, clusters, int(clusters.max()) + 1)
-    scale = np.sqrt(spread.diagonal())
-    if not np.linalg.eigvalsh(np.nan_to_num(spread / scale / scale[:, None]))[0] > 1e-13:
-        raise FitError(
-            "GMM cannot weight these instruments: it needs more clusters than instruments, and no factor level "
-            'within a single row or cluster. Use method="2sls".'
+class SecondStep:
+    """Two-step GMM, from the working problem of two-stage least squares."""
+
+    def __init__(self, stage: FirstStage, design: Design, working: WorkingProblem, clusters: Array | None) -> None:
+        self.working, self.columns = working, working.conditioner.apply(design).unmixed()
+        self.instruments = instruments = stage.solutions[0].conditioner.apply(stage.instruments).unmixed()
+        scores = np.asarray(product(working.residuals, stage.weights))
+        if clusters is None:
+            spread = gram(instruments, scores**2)
+        else:
+            spread = cluster_gram(instruments, scores, clusters, int(clusters.max()) + 1)
+        if (weighting := definite_inverse(spread)) is None:
+            raise FitError(
+                "GMM cannot weight these instruments: it needs more clusters than instruments, and no factor level "
+                'within a single row or cluster. Use method="2sls".'
+            )
+        moments = gram(instruments.join(self.columns), stage.weights)[: instruments.width, instruments.width :]
+        self.optimal, gaps = weighting @ moments, transposed_times(instruments, scores)
+        self.bread = np.linalg.inv(moments.T @ self.optimal)
+        self.change = self.bread @ (gaps @ self.optimal)
+        gaps -= moments @ self.change
+        self.hansen_j = float(gaps @ weighting @ gaps)
+
+    def working_problem(self) -> WorkingProblem:
+        # The optimal instruments hold no constant, so the centring becomes part of a general change of basis.
+        width, kept = self.working.conditioner.width, self.working.conditioner.kept
+        mix = self.working.conditioner.restore(np.eye(len(kept)))[kept]
+        combinations = np.zeros((self.instruments.width, width))
+        combinations[:, kept] = np.linalg.solve(mix.T, self.optimal.T).T
+        return replace(
+            self.working,
+            design=replace(self.instruments, mix=combinations, noise=None).unmixed(),
+            residuals=self.working.residuals - self.columns.times(self.change),
+            conditioner=Conditioner(width, kept, None, mix),
+            bread=self.bread,
         )
-    moments = np.array([transposed_times(instruments, weights * column) for column in columns_of(columns)]).T
-    factor, gaps = linalg.cho_factor(spread), transposed_times(instruments, scores)
-    optimal = linalg.cho_solve(factor, moments)
-    bread = np.linalg.inv(moments.T @ optimal)
-    change = bread @ (gaps @ optimal)
-    gaps -= moments @ change
-    # The optimal instruments hold no constant, so the centring becomes part of a general change of basis.
-    mix = conditioner.restore(np.eye(len(bread)))[conditioner.kept]
-    combinations = np.zeros((design.width, instruments.width))
-    combinations[conditioner.kept] = np.linalg.solve(mix.T, optimal.T)
-    scored = replace(
-        working,
-        design=Design.from_columns([instruments.times(row) for row in combinations], design.rows),
-        residuals=working.residuals - columns.times(change),
-        conditioner=Conditioner(design.width, conditioner.kept, None, mix),
-        bread=bread,
-    )
-    return scored, float(gaps @ linalg.cho_solve(factor, gaps))

@@ -18,7 +18,7 @@ from statreg.core.design import Design
 from statreg.core.errors import FitError
 from statreg.solvers.crossprod import gram
 from statreg.solvers.triangular import invert_upper, solve_upper
-from statreg.solvers.within import column_of
+from statreg.solvers.within import columns_of
 
 MAX_STEPS = 200
 _DIFFERENCES = 2e-4, 3e-2
@@ -91,8 +91,7 @@ class ProfiledDeviance:
         self.fixed, first = gram(augmented, weights), blocks[0]
         weighted = [block.matrix(weights).T for block in blocks]
         across = [np.empty((augmented.width, matrix.shape[0])) for matrix in weighted]
-        for j in range(augmented.width):
-            column = column_of(augmented, j)
+        for j, column in enumerate(columns_of(augmented)):
             for sums, matrix in zip(across, weighted, strict=True):
                 sums[j] = matrix @ column
         sizes = [[np.bincount(b.codes, product(column**2, weights)) for column in b.columns] for b in blocks]

@@ -1,12 +1,14 @@
 """The least-squares problems behind the between, first-difference and random-effects estimators."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from statreg.core.arrays import Array, product, sum_of_squares
 from statreg.core.design import Design
 from statreg.core.errors import FitError
+from statreg.core.memory import require_columns
 from statreg.solvers.absorb import Absorber
 from statreg.solvers.crossprod import row_quadratic_forms
 from statreg.solvers.least_squares import Problem, least_squares
@@ -16,14 +18,16 @@ from statreg.solvers.within import columns_of, within_least_squares
 def group_means(problem: Problem, groups: Array) -> Problem:
     """A row for each group, whose weight is the sum of its rows'."""
     design, totals = problem.design, np.bincount(groups, problem.weights).astype(float)
-    columns = [*columns_of(design)[int(design.intercept) :], problem.response]
+    require_columns(len(totals), design.width)
+    columns = chain(columns_of(design.without_intercept()), [problem.response])
     *means, response = (np.bincount(groups, product(column, problem.weights)) / totals for column in columns)
     return Problem(Design.from_columns(means, len(totals), intercept=design.intercept), response, totals)
 
 
 def differenced(design: Design, later: Array, earlier: Array) -> Design:
     """An intercept stays, as the slope of a trend."""
-    changes = [column[later] - column[earlier] for column in columns_of(design)[int(design.intercept) :]]
+    require_columns(len(later), design.width)
+    changes = [column[later] - column[earlier] for column in columns_of(design.without_intercept())]
     return Design.from_columns(changes, len(later), intercept=design.intercept)
 
 
@@ -47,7 +51,7 @@ class QuasiDemeaned:
 def quasi_demeaned(problem: Problem, groups: Array) -> QuasiDemeaned:
     """With Swamy and Arora's variances, as Baltagi and Chang (1994) extend them to groups of unequal size."""
     design, means = problem.design, group_means(problem, groups)
-    slopes = design.select(np.arange(int(design.intercept), design.width))
+    slopes = design.without_intercept()
     within = within_least_squares(Absorber([groups], problem.weights), slopes, problem.response)
     between, totals = least_squares(means.design, means.response, means.weights), np.asarray(means.weights)
     df_within, df_between = design.rows - means.count - within.slopes.rank, means.count - between.rank
@@ -59,7 +63,7 @@ def quasi_demeaned(problem: Problem, groups: Array) -> QuasiDemeaned:
     spread = sum_of_squares(means.response - between.predict(means.design), totals)
     variance = float((spread - df_between * noise) / (totals @ (1 - leverage)))
     shares = 1 - np.sqrt(noise / (noise + totals * max(variance, 0)))
-    pairs = zip([*columns_of(design), problem.response], [*columns_of(means.design), means.response], strict=True)
+    pairs = zip(chain(columns_of(design), [problem.response]), [*columns_of(means.design), means.response], strict=True)
     *columns, response = (column - (shares * mean)[groups] for column, mean in pairs)
     transformed = Design(design.rows, Design.from_columns(columns, design.rows).blocks, design.noise)
     return QuasiDemeaned(Problem(transformed, response, problem.weights), noise, variance, shares)

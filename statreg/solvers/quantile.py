@@ -121,7 +121,7 @@ def _exact_solution(columns: Columns, response: Array, weights: Array, tau: floa
         if ((residuals / clipped)[clipped != response] > 0.5).all():
             break
     rows = np.flatnonzero(on[: columns.design.rows])
-    if not len(rows):
+    if len(rows) < len(position):
         return position, False
     through = least_squares(columns.design.take(rows), residuals[rows])
     correction = np.nan_to_num(through.coefficients)

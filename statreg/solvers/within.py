@@ -1,5 +1,6 @@
 """Least squares with absorbed effects: take the effects out of every column, and fit what is left."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,5 +96,6 @@ def column_of(design: Design, j: int) -> Array:
     return single.dense()[:, 0]
 
 
-def columns_of(design: Design) -> list[Array]:
-    return [column_of(design, j) for j in range(design.width)]
+def columns_of(design: Design) -> Iterator[Array]:
+    """One at a time, so that a large factor's indicators are never all held."""
+    return (column_of(design, j) for j in range(design.width))

@@ -26,7 +26,7 @@ from statreg.models.groups import as_factors, learn_grouping
 from statreg.models.parametric import named_estimates
 from statreg.models.spec import ModelSpec, Prepared
 from statreg.solvers.absorb import Absorber
-from statreg.solvers.instruments import FirstStage, first_stage, gmm, liml
+from statreg.solvers.instruments import FirstStage, SecondStep, first_stage, liml
 from statreg.solvers.least_squares import Solution, least_squares
 from statreg.solvers.within import demean, within_least_squares
 
@@ -87,7 +87,8 @@ class IvSpec(ModelSpec):
             if self.method == "liml":
                 working, extras["kappa"] = liml(stage, design, working)
             else:
-                working, extras["hansen_j"] = gmm(stage, design, working, self._clusters(prepared))
+                second = SecondStep(stage, design, working, self._clusters(prepared))
+                working, extras["hansen_j"] = second.working_problem(), second.hansen_j
             exact = least_squares(design, target - working.residuals, weights)
             solution = replace(solution, coefficients=exact.coefficients)
         statistics = _statistics(working, whole, terms.intercept) | extras

@@ -20,7 +20,7 @@ from statreg.models.lm import regress, retested
 from statreg.models.parametric import ParametricFit
 from statreg.models.scored import estimates_on, trailing_test
 from statreg.solvers.absorb import Absorber
-from statreg.solvers.instruments import FirstStage, first_stage, gmm
+from statreg.solvers.instruments import FirstStage, SecondStep, first_stage
 from statreg.solvers.least_squares import Solution
 from statreg.tables.table import Facts, Table
 
@@ -147,7 +147,8 @@ class IvFit(ParametricFit):
         clusters = [] if choice.cluster is None else list(clusters_of(self, choice.cluster).values())
         if choice.kind != "HAC" and len(clusters) < 2:
             with suppress(FitError):
-                return "Hansen's J", gmm(stage, rows.columns, rows.scores, clusters[0].codes if clusters else None)[1]
+                codes = clusters[0].codes if clusters else None
+                return "Hansen's J", SecondStep(stage, rows.columns, rows.scores, codes).hansen_j
         return "Hansen's J (not defined for these errors)", np.nan
 
     def _warn_if_weak(self, least: float, stage: FirstStage, absorbed: int) -> None:
