@@ -43,16 +43,15 @@ def read_delimited(path: Path, options: ReadOptions) -> pd.DataFrame:
         raise DataError(f"it has over {MAX_FIELDS:,} columns.")
     layout = find_header(rows, options)
     conventions = Conventions(options, rows[layout.start :], separator)
-    skipped = sum(1 + len(_LINE_END.findall(" ".join(row))) for row in rows[: layout.start])
-    lines = _line_count(content, "\n" if b"\n" in head else "\r") - skipped
     columns = None
     # Arrow cannot pass over spaces before a field's opening quote. A doubled quote before text is inside a field.
     spaced_quote = rf'{re.escape(separator)} +"(?!"[^{re.escape(separator)}\r\n])'.encode()
-    if lines > 0 and separator != " " and not re.search(spaced_quote, head):
-        columns = _parse_regular(content, layout.names, conventions, skipped, lines)
+    if len(rows) > layout.start and separator != " " and not re.search(spaced_quote, head):
+        skipped = sum(1 + len(_LINE_END.findall(" ".join(row))) for row in rows[: layout.start])
+        columns = _parse_regular(content, layout.names, conventions, skipped)
     if columns is None:
         columns = _parse_uneven(content.to_pybytes(), separator, layout)
-    if lines > row_count(columns) and separator != " ":
+    if separator != " ":
         _point_out_swallowed_rows(columns, layout.names, separator)
     return build_frame(columns, layout.names, conventions)
 
@@ -67,17 +66,18 @@ def _first_lines(content: pa.Buffer) -> bytes:
     return bytes(content)
 
 
-def _line_count(content: pa.Buffer, end: str) -> int:
+def _line_count(content: pa.Buffer) -> int:
     """Down to the last line that holds anything."""
     tail = bytes(content[-_HEAD_BYTES:])
     codes = np.frombuffer(content, np.uint8)[: content.size - len(tail) + len(tail.rstrip())]
-    return 1 + sum(int(np.count_nonzero(codes[part] == ord(end))) for part in spans(len(codes), 2**18))
+    end = ord("\n" if b"\n" in tail else "\r")
+    return 1 + sum(int(np.count_nonzero(codes[part] == end)) for part in spans(len(codes), 2**18))
 
 
 def _parse_regular(
-    content: pa.Buffer, names: tuple[str, ...], conventions: Conventions, skipped: int, lines: int
+    content: pa.Buffer, names: tuple[str, ...], conventions: Conventions, skipped: int
 ) -> Columns | None:
-    """Arrow's parser, for `lines` below the `skipped` ones whose rows all have the header's fields; else None."""
+    """Arrow's parser, if all the rows below the `skipped` lines have the header's fields; else None."""
     options, separator = conventions.options, str(conventions.separator)
     body = [row for row in conventions.sample if len(row) == len(names)]
     mark = "," if separator != "," and conventions.decimal(",") == "," else "."
@@ -114,7 +114,7 @@ def _parse_regular(
         if len(columns) == len(names):
             return any(column.type != TEXT for column in columns.values()) and len(blank_rows(columns)) > 0
         footer = may_end_in_footer(columns, last_line.split(separator))
-        return footer or lines > row_count(columns) or len(blank_rows(columns)) > 0
+        return footer or _line_count(content) > skipped + row_count(columns) or len(blank_rows(columns)) > 0
 
     # The first column comes along, since totals, notes and row names show there.
     wanted = [j for j, name in enumerate(names) if j == 0 or options.wants(name) or multiline]
