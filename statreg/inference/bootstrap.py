@@ -21,13 +21,15 @@ from statreg.core.options import proportion, whole_number
 from statreg.core.protocols import Fit, Parametric, Spec
 from statreg.formula.parser import parse
 from statreg.formula.scope import SHIFTS
-from statreg.formula.syntax import Name, split
+from statreg.formula.syntax import Name, quote, split
+from statreg.formula.terms import parse_formula
 from statreg.formula.values import Factor, label
-from statreg.inference.covariance import CovarianceChoice, clusters_of, describe_clusters
+from statreg.inference.covariance import FEW_CLUSTERS, CovarianceChoice, clusters_of, describe_clusters
 from statreg.inference.reweighting import Reweighting, one_by_one, with_their_meaning
 from statreg.solvers.likelihood import likelihood_of
 
 DRAWS = 999
+SMALL_GROUP = 25
 MOST_DRAWS = 1_000_000
 # Draws share a job, and its random stream, in batches of about this many rows in all.
 BATCH_ELEMENTS = 40_000
@@ -62,13 +64,14 @@ def resample(
     Whole groups are drawn if `cluster` is given or the fit has groups of its own. Knots, scaling and levels stay the
     fit's. The result does not depend on `n_jobs`.
     """
-    return _Sampler.of(fit, cluster).run(_refitting(fit, statistic), draws, seed, n_jobs)
+    sampler = _Sampler.of(fit, cluster)
+    return sampler.run(_refitting(fit, sampler, statistic), draws, seed, n_jobs)
 
 
 def bootstrap_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice) -> Estimates:
     """`base` with the covariance of its draws."""
     sampler, conditioner = _Sampler.of(fit, choice.cluster), base.covariance.conditioner
-    values = sampler.run(_coefficients(fit), choice.draws or DRAWS, choice.seed, _jobs.get())
+    values = sampler.run(_coefficients(fit, sampler), choice.draws or DRAWS, choice.seed, _jobs.get())
     usable = np.isfinite(values)
     _warn_of_losses(base, usable, "infinite or not estimable")
     counts = usable.sum(axis=0)
@@ -89,7 +92,7 @@ def bootstrap_limits(fit: Parametric, level: float, choice: CovarianceChoice, n_
     sampler, draws = _Sampler.of(fit, choice.cluster), choice.draws or DRAWS
     if (draws + 1) * (1 - proportion("level", level)) < 2 - 1e-9:
         raise FitError(f"Limits at level {level:g} need at least {math.ceil(2 / (1 - level) - 1.000001):,} draws.")
-    values = sampler.run(_coefficients(fit), draws, choice.seed, n_jobs)
+    values = sampler.run(_coefficients(fit, sampler), draws, choice.seed, n_jobs)
     _warn_of_losses(fit.estimates, ~np.isnan(values), "not estimable")
     units = sampler.units
     df = units - 1 if sampler.ways else max(fit.statistics.get("df_resid", units - 1), 1)
@@ -122,6 +125,10 @@ class _Sampler:
     @classmethod
     def of(cls, fit: Any, cluster: str | None) -> "_Sampler":
         rows, terms = len(fit.rows("The bootstrap").positions), cluster or fit.spec.grouping
+        if terms is None:
+            # A row drawn twice would pass for agreement within its group, and push a binary model's slopes outwards.
+            sizes = {":".join(map(quote, names)): codes.max() + 1 for names, codes in _binary_groups(fit).items()}
+            terms = max(sizes, key=sizes.__getitem__) if max(sizes.values(), default=0) > FEW_CLUSTERS else None
         if terms is None:
             return cls(rows)
         clusters = clusters_of(fit, terms)
@@ -157,7 +164,37 @@ class _Sampler:
         return task(self.repeats(np.random.default_rng(batch[0]), batch[1]))
 
 
-def _refitting(fit: Fit, statistic: Callable[[Any], Any]) -> Task:
+def _binary_groups(fit: Fit) -> dict[tuple[str, ...], Array]:
+    """The columns and row codes of each factor that a binary model absorbs, where a draw can relabel them."""
+    if fit.outcome != "binary" or not fit.absorbed:
+        return {}
+    frame, terms = fit.rows("The bootstrap").frame, split(parse_formula(fit.spec.formula).parts[1], "+")
+    factors = (term for term in terms if {getattr(node, "function", "factor") for node in term.walk()} == {"factor"})
+    plain = (term.names() for term in factors if set(term.names()) <= set(frame))
+    return {tuple(names): frame.groupby(names, dropna=False).ngroup().to_numpy() for names in plain}
+
+
+def _drawn_whole(fit: Fit, sampler: _Sampler) -> list[str]:
+    """The columns of a binary model's absorbed groups that each lie within a cluster."""
+    working, groups = fit.rows("The bootstrap").working, _binary_groups(fit)
+    if fit.outcome != "binary" or working is None or not working.absorbed:
+        return []
+    whole = {
+        names: codes.max() + 1
+        for names, codes in groups.items()
+        if sampler.ways and all(pd.Series(way.codes).groupby(codes).nunique().max() == 1 for way in sampler.ways)
+    }
+    most = max(codes.max() + 1 for codes in working.absorbed)
+    if most not in whole.values() and most > max(FEW_CLUSTERS, sampler.rows / SMALL_GROUP):
+        raise UnsupportedError(
+            "These draws would repeat rows within the small groups that this model absorbs, which biases its slopes. "
+            "Absorb plain columns and cluster by them, or use with_vcov(cluster=) without the bootstrap."
+        )
+    shared = {name for names in groups.keys() - whole.keys() for name in names}
+    return [name for names in whole for name in names if name not in shared]
+
+
+def _refitting(fit: Fit, sampler: _Sampler, statistic: Callable[[Any], Any]) -> Task:
     """Refit from the data, by the fit's own recipe."""
     spec = fit.spec.with_options(covariance=CovarianceChoice())
     for node in parse(spec.formula).calls(*SHIFTS):
@@ -167,6 +204,7 @@ def _refitting(fit: Fit, statistic: Callable[[Any], Any]) -> Task:
     groups = [] if spec.grouping is None else split(parse(spec.grouping), "+")
     fixed = {name for variable in fit.encoder.terms.variables for name in variable.names()}
     renamed = [node.name for term in groups for node in split(term, ":") if isinstance(node, Name)]
+    renamed += _drawn_whole(fit, sampler)
     frame = fit.rows("The bootstrap").frame
     labels = {name: pd.factorize(frame[name]) for name in dict.fromkeys(renamed) if name not in fixed}
     return partial(one_by_one, partial(_refit, spec, fit, frame, labels, statistic))
@@ -186,12 +224,12 @@ def _refit(
     return np.asarray(statistic(spec.fit(sample, like=fit)), dtype=float).ravel()
 
 
-def _coefficients(fit: Parametric) -> Task:
+def _coefficients(fit: Parametric, sampler: _Sampler) -> Task:
     """Plain linear models and GLMs are refitted on their design, with the repeats as weights."""
     likelihood, working = likelihood_of(fit), fit.rows("The bootstrap").working
     if working is not None and (likelihood is not None or fit.is_least_squares):
         return Reweighting(working, fit.estimates, likelihood)
-    return _refitting(fit, partial(_refit_coefficients, fit.estimates.values))
+    return _refitting(fit, sampler, partial(_refit_coefficients, fit.estimates.values))
 
 
 def _refit_coefficients(original: Array, refit: Parametric) -> Array:

@@ -33,3 +33,19 @@ def test_firth_with_cloglog_solves_its_score_equations_far_in_the_tail():
     hat = weights * np.einsum("ij,ji->i", design, np.linalg.solve(design.T * weights @ design, design.T))
     scores = np.where(y, np.exp(-rate), -mean) * rate / mean + hat * (2 - rate / mean) / 2
     assert_allclose(scores @ design, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("cluster", [None, "unit", "region"])
+def test_the_bootstrap_of_a_conditional_logit_is_centred_on_its_estimate(cluster):
+    rng = np.random.default_rng(0)
+    unit = np.repeat(np.arange(600), 3)
+    table = pd.DataFrame({"unit": unit, "region": unit // 5, "wave": np.arange(1800) % 12, "x": rng.normal(size=1800)})
+    table["y"] = table["x"] + rng.normal(size=600)[unit] + rng.logistic(size=1800) > 0
+    fit = sr.glm("y ~ x | unit", table, family="binomial")
+    estimate, error = fit.tidy().loc[0, ["estimate", "std_error"]]
+    # Rows repeated within a group would move the middle by two errors or more.
+    assert fit.confint("bootstrap", 0.5, draws=30, cluster=cluster).loc["x"].mean() == pytest.approx(
+        estimate, abs=error
+    )
+    with pytest.raises(sr.StatregError, match="biases its slopes"):
+        fit.confint("bootstrap", cluster="wave")
