@@ -16,6 +16,7 @@ from statreg.formula.coding import FactorCoding
 from statreg.formula.encoder import Encoder
 from statreg.formula.values import Column, Contrast, Factor, Matrix
 from statreg.solvers.least_squares import least_squares
+from statreg.solvers.triangular import invert_upper
 
 
 def tested_terms(fit: Parametric) -> dict[str, Array]:
@@ -45,10 +46,9 @@ def containing(fit: Parametric) -> dict[str, Array]:
 
 def sequential(estimates: Estimates, terms: Mapping[str, Array], metric: Covariance) -> dict[str, Array]:
     """Type 1: each term's columns, made orthogonal to all before them. The rows are orthonormal under `metric`."""
-    in_terms = np.concatenate([np.arange(0), *terms.values()])
-    order = np.concatenate([np.delete(np.arange(len(estimates.values)), in_terms), in_terms])
+    order = np.concatenate([np.arange(0), *terms.values()])
     order = order[~np.isnan(estimates.values[order])]
-    rows = orthonormal(np.eye(len(estimates.values))[order[::-1]], metric)[::-1]
+    rows = orthonormal(np.equal.outer(order[::-1], np.arange(len(estimates.values))).astype(float), metric)[::-1]
     place = np.full(len(estimates.values), -1)
     place[order] = np.arange(len(order))
     return {label: rows[place[columns][place[columns] >= 0]] for label, columns in terms.items()}
@@ -89,12 +89,17 @@ def orthonormal(rows: Array, metric: Covariance) -> Array:
     involved = metric.conditioner.apply_to_rows(rows)
     used = np.flatnonzero(involved.any(axis=0))
     try:
+        if len(used) == len(rows) == np.count_nonzero(involved) == np.count_nonzero(rows):
+            # Single coefficients, as most terms' are: their own block of the covariance holds the inner products.
+            places, result = involved.nonzero()[1], np.zeros_like(rows)
+            root = linalg.cholesky(metric.inner[places[:, None], places])
+            result[:, rows.nonzero()[1]] = invert_upper(root).T * (rows.sum(axis=1) / involved.sum(axis=1))
+            return result
         root = linalg.cholesky(metric.inner[np.ix_(used, used)], lower=True)
         triangle = linalg.qr((involved[:, used] @ root).T, mode="r")[0][: len(rows)]
-        result: Array = linalg.solve_triangular(triangle, rows, trans="T")
+        return np.asarray(linalg.solve_triangular(triangle, rows, trans="T"))
     except (linalg.LinAlgError, ValueError):
         return np.full_like(rows, np.nan)
-    return result
 
 
 def refuse_aliased(estimates: Estimates) -> None:
