@@ -9,6 +9,8 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 from pandas.api.internals import create_dataframe_from_blocks
 
+_TEXT = pd.api.types.pandas_dtype("str")
+
 
 def frame_of(columns: Mapping[str, Any], index: pd.Index | None = None) -> pd.DataFrame:
     """From NumPy's or pandas' arrays, which are copied, and lists of text, all of one length."""
@@ -20,7 +22,7 @@ def frame_of(columns: Mapping[str, Any], index: pd.Index | None = None) -> pd.Da
 def _block(values: Any) -> Any:
     if isinstance(values, np.ndarray):
         return values[None].copy()
-    return values.copy() if isinstance(values, ExtensionArray) else pd.array(values, dtype="str")
+    return values.copy() if isinstance(values, ExtensionArray) else pd.array(values, dtype=_TEXT)
 
 
 def array_of(series: pd.Series) -> Any:

@@ -72,7 +72,7 @@ def boxes(ax: Any, groups: Sequence[Array], labels: Sequence[str]) -> None:
 
     places = np.flatnonzero(list(map(len, groups)))
     low, lower, median, upper, high = np.array(
-        [np.quantile(groups[i], [0.05, 0.25, 0.5, 0.75, 0.95]) for i in places]
+        [np.quantile(group, [0.05, 0.25, 0.5, 0.75, 0.95]) for group in groups if len(group)]
     ).T
     left, right = places - 0.3, places + 0.3
     ax.vlines(places, low, high, color=COLOURS[0], linewidth=1)

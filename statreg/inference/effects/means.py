@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, take
 from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listing, warn
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, proportion, public, whole_number
@@ -249,11 +249,13 @@ class _Grid:
         counted = [axis for axis in (axes if self.weights == "cells" else component) if not axis.continuous]
         if self.weights != "equal" and component and counted:
             # Each axis gets a first place for the rows that lie off it.
-            cells, shape = np.intp(0), [len(axis) + 1 for axis in counted]
+            cells, shape = np.zeros(1, dtype=np.intp), [len(axis) + 1 for axis in counted]
             for axis in counted:
                 cells = cells * (len(axis) + 1) + 1 + self.predictors.positions(axis)
-            seen = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)[(slice(1, None),) * len(shape)]
-            counts *= seen.reshape([len(axis) if axis in counted else 1 for axis in axes])
+            seen = np.bincount(cells, self.predictors.weights, math.prod(shape)).reshape(shape)
+            counts *= seen[(slice(1, None),) * len(shape)].reshape(
+                [len(axis) if axis in counted else 1 for axis in axes]
+            )
         counts = counts.ravel(order="F")
         crossed = dict(zip(axes, crossing(axes), strict=True))
         for inner, outer, seen in self._nestings:
@@ -268,7 +270,8 @@ class _Grid:
         notes = []
         others = [axis for axis in self.others if not self.mean_offset or axis.column in self.predictors.modelled]
         if averaged := [axis.name for axis in others if len(axis) > 1]:
-            notes.append(f"Averaged over {_joined(averaged)} {_WEIGHTS[self.weights]}.")
+            weighted = self.weights != "equal" and self.predictors.parts[0].spec.weights is not None
+            notes.append(f"Averaged over {_joined(averaged)} {_WEIGHTS[self.weights]}{', as weighted' * weighted}.")
         if held := [f"{axis.name} = {_shown(axis.labels[0])}" for axis in others if len(axis) == 1]:
             notes.append(f"Held at {_joined(held)}.")
         if self.mean_offset:
@@ -309,7 +312,9 @@ def _average(fit: Any, columns: dict[str, Any], groups: Groups, mean_offset: boo
     if absorbs:
         assert predicted.rows is not None and predicted.rows.offset is not None
         effects = fit.encode(used).offset - _offset(fit, used)
-        values = values - predicted.rows.offset + _offset(fit, frame) + effects[np.isfinite(effects)].mean()
+        known, weights = np.isfinite(effects), Predictors(fit, "A mean with absorbed effects").weights
+        mean = np.average(effects[known], weights=take(weights, known))
+        values = values - predicted.rows.offset + _offset(fit, frame) + mean
     if mean_offset:
         values = values - _offset(fit, frame) + np.mean(_offset(fit, used))
     return model.sums(replace(predicted, values=values), groups)

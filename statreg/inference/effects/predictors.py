@@ -142,6 +142,15 @@ class Predictors:
             self._series[column] = parts[0] if len(parts) == 1 else pd.concat(parts)
         return self._series[column]
 
+    @cached_property
+    def weights(self) -> Array | None:
+        """The user's own, over the rows used. A binomial response's trials are not among them."""
+        if (text := self.parts[0].spec.weights) is None:
+            return None
+        trainings = [part.rows(self.tool) for part in self.parts]
+        whole = ((as_numbers(self.encoder.scope(one.data).column(parse(text))), one.positions) for one in trainings)
+        return np.concatenate([weights[used] for weights, used in whole])
+
     def _factor(self, column: str) -> Factor:
         if column not in self._coded:
             self._coded[column] = factor_from_series(self.series(column))

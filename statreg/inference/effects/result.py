@@ -253,7 +253,9 @@ def _texts(name: str, values: list[Any]) -> list[str]:
     floats = {value for value in values if isinstance(value, float)}
     digits = next((count for count in (4, 5) if len({f"{value:.{count}g}" for value in floats}) == len(floats)), 17)
     long = (value for value in floats if value != float(f"{value:.6g}"))
-    short = {value: float(f"{value:.{digits}g}" if abs(value) < 10**digits else f"{value:.0f}") for value in long}
+    short: dict[Any, float] = {
+        value: float(f"{value:.{digits}g}" if abs(value) < 10**digits else f"{value:.0f}") for value in long
+    }
     return [
         f"{name}={label_text(short.get(value, value))}" if isinstance(value, numbers.Real) else label_text(value)
         for value in values
