@@ -110,29 +110,33 @@ def glm_statistics(rows: GlmRows, result: IrlsResult, parameters: float, *, cons
     """
     null_rows = changed(rows, only_intercept) if constant else rows
     family, deviance, df = result.family, result.deviance, rows.count - parameters
-    total, responses, fractional = parts_of(rows).reduce(_totals)
-    mean, by_row = np.array([responses / total]), family.name == "gaussian"
-    has_likelihood, size = family.has_likelihood and not fractional, rows.count if by_row else total
+    by_row, sample = family.name == "gaussian", rows.sample
+    at_hand = _totals(sample)
+    guess = at_hand[1:2] / at_hand[0]
+    has_shares = not (by_row or family.fixed_dispersion or sample.weights is None)
+    size = parts_of(rows).reduce(_totals)[0] if has_shares else rows.count
 
     def sums(pair: tuple[Observations, WorkingRows]) -> Array:
         part, at = pair
         # With its share of the deviance, a part has the dispersion of the whole, and the likelihoods add up.
-        share = deviance * ((part.count if by_row or part.weights is None else part.weights.sum()) / size)
+        totals = _totals(part)
+        share, known = deviance * (totals[0] if has_shares else part.count) / size, family.has_likelihood and part.whole
         return np.array([
             0.0 if family.fixed_dispersion else sum_of_squares(at.residuals, at.weights),
-            family.log_likelihood(part.response, at.mean, part.weights, share, part.trials) if has_likelihood else 0.0,
-            _null_sum(only_intercept(part) if constant else part, family, mean),
+            family.log_likelihood(part.response, at.mean, part.weights, share, part.trials) if known else 0.0,
+            _null_sum(only_intercept(part) if constant else part, family, guess),
+            *totals,
         ])  # fmt: skip
 
-    pearson, log_lik, null_sum = fitted_rows(rows, result).reduce(sums)
+    pearson, log_lik, null_sum, total, responses, fractional = fitted_rows(rows, result).reduce(sums)
     dispersion = 1.0 if family.fixed_dispersion else pearson / df if df > 0 else math.nan
     if df <= 0 and not family.fixed_dispersion:
         warn(f"With {counted(rows.count, 'row')}, nothing is left to estimate the dispersion.", FitWarning)
     statistics = {}
-    if has_likelihood:
+    if family.has_likelihood and not fractional:
         count = parameters + family.extra_parameters
         statistics = {"log_lik": log_lik, **information_criteria(log_lik, count, rows.count)}
-    null = _null_deviance(null_rows, family, mean, null_sum, total)
+    null = _null_deviance(null_rows, family, np.array([responses / total]), guess, null_sum, total)
     statistics |= {"deviance": deviance, "null_deviance": null, "dispersion": dispersion}
     if isinstance(family, NegativeBinomial):
         statistics["theta"] = family.theta
@@ -145,7 +149,7 @@ def _totals(part: Observations) -> Array:
 
 
 def _null_sum(part: Observations, family: Family, mean: Array) -> float:
-    """The null deviance or, where that takes a search, the sum of the exposures."""
+    """The deviance about `mean` or, where that takes a search, the sum of the exposures."""
     if not part.design.intercept:
         return linearise(part, family, np.zeros(part.count)).deviance
     terms = family.deviances(part.response, mean) if part.offset is None else np.exp(part.offset)
@@ -156,12 +160,15 @@ def only_intercept(part: Observations) -> Observations:
     return replace(part, design=Design.constant(part.count))
 
 
-def _null_deviance(rows: GlmRows, family: Family, mean: Array, null_sum: float, total: float) -> float:
+def _null_deviance(rows: GlmRows, family: Family, mean: Array, guess: Array, null_sum: float, total: float) -> float:
     """With only the offset, and the intercept if the design has one."""
     if rows.sample.design.intercept and mean[0] in family.bounds:
         return 0.0
-    if not rows.sample.design.intercept or rows.sample.offset is None:
+    if not rows.sample.design.intercept:
         return null_sum
+    if rows.sample.offset is None:
+        # As with squares, the deviance about a guess is that about the mean plus the mean's own about the guess.
+        return null_sum - total * float(family.deviances(mean, guess)[0])
     start = family.link(mean) - (np.log(null_sum / total) if family.link_name == "log" else 0)
     constant = changed(rows, only_intercept)
     return irls(constant, family, start=start, tolerance=DEVIANCE_TOLERANCE).deviance

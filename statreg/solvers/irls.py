@@ -242,7 +242,7 @@ def irls(
         last_size = first_deviance = math.inf
         for iteration in range(1, MAX_ITERATIONS + 1):
             target, solution = step.solve(here)
-            move = _advance(here, objective, target, floor)
+            move = _unread(here, objective, target, solution, tolerance) or _advance(here, objective, target, floor)
             # The mean deviance stands in for the dispersion.
             size = move.movement / (max(move.deviance, floor) / rows.count) / move.share**2
             first_deviance = move.deviance if iteration == 1 else first_deviance
@@ -288,6 +288,18 @@ class _Move(NamedTuple):
     movement: float
     share: float
     blocked: bool
+
+
+def _unread(here: Iterate, deviance: float, target: Array, solution: Any, tolerance: float) -> _Move | None:
+    """On partitions, a last step too short to change the deviance needs no pass: the solution gives its length."""
+    if isinstance(here.rows, Observations) or here.position is None or here.family.has_edge:
+        return None
+    if type(here.step) is not Step or solution.rank < len(target) or solution.conditioner.mix is not None:
+        return None
+    movement = sum_of_squares(solution.root @ solution.conditioner.restate(target - here.position))
+    if not movement <= min(tolerance, NEGLIGIBLE_STEP) * deviance / here.count:
+        return None
+    return _Move(Iterate(here.rows, here.family, here.step, target), deviance, deviance, movement, 1.0, False)
 
 
 def _advance(here: Iterate, objective: float, target: Array, floor: float) -> _Move:

@@ -68,10 +68,10 @@ def _at_expected_information(rows: GlmRows, result: IrlsResult, step: Step) -> I
 def _pilot(rows: GlmRows, family: Family) -> tuple[Family, Array | None]:
     """The fit to a subsample, which saves the first few passes over many rows."""
     part = rows.sample
-    size = max(part.count // 24, 100 * part.design.width, 8000)
+    size = max(rows.count // 24, 100 * part.design.width, 8000)
     if rows.count < 4 * size:
         return family, None
-    chosen = np.sort(np.random.default_rng(0).integers(part.count, size=min(size, part.count)))
+    chosen = np.sort(np.random.default_rng(0).choice(part.count, min(size, part.count), replace=False, shuffle=False))
     # One more row of each cell, moved off the response's bounds, keeps rare levels present and finite.
     anchors = [np.arange(0)]
     for codes, cells in {id(b.codes): (b.codes, b.cells) for b in part.design.blocks if b.codes is not None}.values():

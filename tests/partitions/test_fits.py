@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -127,6 +128,17 @@ def test_least_squares_reads_the_data_once(monkeypatch):
     table = simulated(20_000).sample(frac=1, random_state=0)
     assert_same_fit(sr.lm("y ~ x + g", partitioned(table)), sr.lm("y ~ x + g", table))
     assert sizes == [1, 5]
+
+
+@pytest.mark.parametrize(("response", "family"), [("I(y > median_y)", "binomial"), ("exp(y / 20)", "gamma")])
+def test_a_glm_takes_few_passes_and_its_null_deviance_is_not_the_samples(response, family, monkeypatch):
+    passes, reduce = [], Partitions.reduce
+    monkeypatch.setattr(Partitions, "reduce", lambda *given: passes.append(1) or reduce(*given))
+    table = simulated(40_000)
+    options = {"family": family, "link": "log" if family == "gamma" else None, "weights": "ceiling(w)"}
+    fit = partial(sr.glm, f"{response} ~ x + g", context={"median_y": table["y"].median()}, **options)
+    assert_same_fit(fit(partitioned(table)), fit(table))
+    assert len(passes) <= (8 if family == "binomial" else 10)
 
 
 @pytest.mark.parametrize(
