@@ -1,3 +1,5 @@
+import pickle
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -43,13 +45,14 @@ def test_a_robust_fit_ignores_an_outlier_on_an_exact_line():
     assert_allclose(fit.fitted, TABLE.x, atol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:Some neighbourhoods hold too few distinct")
 @given(st.integers(0, 10**6), st.sampled_from([0, 1, 3, 4, 5, 12, 60]), st.integers(1, 4), st.booleans())
 def test_awkward_tables_fit_or_are_refused(seed, rows, predictors, robust):
     rng = np.random.default_rng(seed)
     table = {f"x{j}": rng.normal(size=rows).round(rng.integers(3)) for j in range(predictors)}
     table["y"] = rng.standard_cauchy(rows) * (rng.random(rows) < rng.random())
     try:
-        fit = sr.loess("y ~ .", table, span=rng.choice([0.01, 0.3, 1]), degree=rng.integers(3), robust=robust)
+        fit = sr.loess("y ~ .", table, span=rng.choice([0.01, 0.3, 1, 3]), degree=rng.integers(3), robust=robust)
     except sr.StatregError:
         return
     assert np.isfinite(fit.predict(interval="confidence")).all(axis=None)
@@ -59,17 +62,35 @@ def test_awkward_tables_fit_or_are_refused(seed, rows, predictors, robust):
     ("right", "options", "message"),
     [
         ("x", {"span": 0.05}, "Raise span to 0.13"),
-        ("x", {"span": 2}, "up to 1"),
+        ("x", {"span": 0}, "above 0"),
         ("I(x > 0.5)", {}, "numeric"),
         ("I(0 * x)", {}, "the same"),
         ("round(x)", {"span": 0.3}, "share one point"),
-        ("x + I(2 * x)", {}, "repeat each other"),
         ("x + z + v + w + log(w)", {}, "1 to 4"),
     ],
 )
 def test_bad_input_is_named(right, options, message):
     with pytest.raises(sr.StatregError, match=message):
         sr.loess(f"y ~ {right}", TABLE, **options)
+
+
+def test_a_very_wide_span_gives_the_global_polynomial():
+    fit, plain = sr.loess("y ~ x", TABLE, span=1e6, weights="w"), sr.lm("y ~ poly(x, 2)", TABLE, weights="w")
+    assert_allclose(fit.fitted, plain.fitted, rtol=1e-7)
+    assert fit.glance().edf == pytest.approx(3)
+
+
+def test_too_few_distinct_values_warn_and_give_their_means():
+    table = TABLE.assign(x=np.arange(40) % 3)
+    with pytest.warns(sr.StatregWarning, match="too few distinct points"):
+        fit = sr.loess("y ~ x", table)
+    assert_allclose(fit.fitted, table.groupby("x").y.transform("mean"))
+
+
+@pytest.mark.parametrize("span", [0.75, 2])
+def test_a_fit_can_be_pickled(span):
+    fit = sr.loess("y ~ x", TABLE, span=span)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(TABLE), fit.fitted)
 
 
 def test_the_plot_draws_the_prediction():

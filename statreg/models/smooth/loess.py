@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, plus, sum_of_squares
-from statreg.core.errors import DataError, DataWarning, FormulaError, OptionError, counted, listing, warn
+from statreg.core.errors import DataError, DataWarning, FitWarning, FormulaError, OptionError, counted, listing, warn
 from statreg.core.options import one_of, public, whole_number
 from statreg.core.protocols import Fit
 from statreg.formula.coding import FactorCoding
@@ -26,6 +26,7 @@ from statreg.solvers.local import LocalRegression
 from statreg.tables.table import Summary
 
 MOST_PREDICTORS = 4
+WIDEST_SPAN = 1_000_000
 
 
 @public
@@ -43,9 +44,9 @@ def loess(
 ) -> "LoessFit":
     """Fit a local polynomial in one to four numeric predictors, as R's `loess` does.
 
-    `span` is the share of the rows in each neighbourhood, and `degree` is 0, 1 or 2. `robust=True` discounts outliers,
-    as R's `family = "symmetric"` does. `normalize=False` leaves several predictors in their own units, as suits
-    coordinates. The other options are those of `lm`.
+    `span` is the share of the rows in each neighbourhood; above 1, it evens out their weights. `degree` is 0, 1 or 2.
+    `robust=True` discounts outliers, as R's `family = "symmetric"` does. `normalize=False` leaves several predictors
+    in their own units, as suits coordinates. The other options are those of `lm`.
     """
     spec = LoessSpec(formula=formula, span=span, degree=degree, robust=robust, normalize=normalize)
     fit: LoessFit = fit_model(spec, data, weights=weights, subset=subset, context=context)
@@ -60,8 +61,8 @@ class LoessSpec(ModelSpec):
     normalize: bool = True
 
     def __post_init__(self) -> None:
-        if not isinstance(self.span, numbers.Real) or not 0 < self.span <= 1:
-            raise OptionError(f"span is the share of the rows in a neighbourhood, up to 1, not {self.span!r}.")
+        if not isinstance(self.span, numbers.Real) or not 0 < self.span <= WIDEST_SPAN:
+            raise OptionError(f"span is a share of the rows, above 0 and up to {WIDEST_SPAN:,}, not {self.span!r}.")
         object.__setattr__(self, "degree", whole_number("degree", self.degree, 0, 2))
         one_of("robust", self.robust, [False, True])
         one_of("normalize", self.normalize, [False, True])
@@ -85,15 +86,22 @@ class LoessSpec(ModelSpec):
         local = LocalRegression(
             points / scales, response - offset, weights, float(self.span), self.degree, bool(self.robust)
         )
-        outputs = local.fits[1].outputs
-        fitted = np.array(local.fits[0].outputs.fitted_values) + offset
+        surface, (trace, one_delta, two_delta), scale = local.fits
+        if surface.singular:
+            warn(
+                f"Some neighbourhoods hold too few distinct points for a polynomial of degree {self.degree}, or the "
+                "predictors repeat each other, so the curve between those points is arbitrary. Raise span, or lower "
+                "degree.",
+                FitWarning,
+            )
+        fitted = surface.fitted + offset
         total = sum_of_squares(response - np.average(response, weights=weights), weights)
         statistics = {
             "r_squared": 1 - sum_of_squares(response - fitted, weights) / np.float64(total),
-            "sigma": outputs.residual_scale,
-            "edf": outputs.trace_hat,
-            "enp": outputs.enp,
-            "df_resid": outputs.one_delta**2 / np.float64(outputs.two_delta),
+            "sigma": scale,
+            "edf": trace,
+            "enp": one_delta + 2 * trace - len(response),
+            "df_resid": one_delta**2 / two_delta,
         }
         return LoessFit(
             spec=self,

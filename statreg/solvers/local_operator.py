@@ -1,10 +1,11 @@
-"""Standard errors of a local regression, from its linear operator (Cleveland and Grosse 1991).
+"""A local regression's linear operator (Cleveland and Grosse 1991), for what scikit-misc cannot give.
 
-scikit-misc's own are wrong under weights, and reserve memory in the square of the rows. The surface is a blend of local
-fits at the corners of a k-d tree's cells, so the covariance of those few fits gives the error anywhere.
+Its standard errors are wrong under weights and reserve memory in the square of the rows, and it takes no span above 1.
+The surface is a blend of local fits at the corners of a k-d tree's cells, so those few fits give it anywhere.
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -77,54 +78,102 @@ class LocalOperator:
         return {corner: i for i, corner in enumerate(dict.fromkeys(self.tree.corners()))}
 
     def _weighted_basis(self, vertex: tuple[float, ...], reach: float, rows: slice) -> tuple[Array, Array]:
-        linear = (self.predictors[rows] - vertex).T / reach
-        kernel = np.maximum(1 - np.einsum("ij,ij->j", linear, linear) ** 1.5, 0) ** 3
+        linear = self.predictors[rows].T - np.array(vertex)[:, None]
+        # Distances are found as the reach was, or a point on the rim could get some weight by rounding.
+        shares = np.minimum(np.linalg.norm(linear, axis=0) / reach, 1)
+        kernel, linear = 1 - shares * shares * shares, linear / reach
+        kernel *= kernel * kernel
         terms = [np.ones(len(kernel)), *(linear if self.degree else [])]
         terms += [a * b for a, b in itertools.combinations_with_replacement(linear, 2)] if self.degree == 2 else []
         return np.array(terms), kernel if self.weights is None else kernel * self.weights[rows]
 
-    def _local_fit(self, vertex: tuple[float, ...]) -> tuple[float, Array]:
-        """The neighbourhood's radius, and the matrix that takes its weighted moments to a value and slopes."""
-        distances = np.linalg.norm(self.predictors - vertex, axis=1)
+    def _local_fit(self, vertex: tuple[float, ...]) -> tuple[float, Array, bool]:
+        """The neighbourhood's radius, the matrix from its weighted moments to a value and slopes, and if singular."""
+        distances = np.linalg.norm(self.predictors.T - np.array(vertex)[:, None], axis=0)
         reach = float(np.partition(distances, self.neighbours - 1)[self.neighbours - 1])
+        reach *= max(self.span, 1) ** 0.5
         basis, weights = self._weighted_basis(vertex, reach, slice(None))
-        root = np.linalg.inv(np.linalg.qr((basis * np.sqrt(weights)).T[weights > 0], mode="r"))
+        triangle = np.linalg.qr((basis * np.sqrt(weights)).T[weights > 0], mode="r")
+        # Where the points cannot determine the polynomial, R takes the shortest one in columns of unit length.
+        sizes = np.linalg.norm(triangle, axis=0)
+        sizes[sizes == 0] = 1
+        _, values, vectors = np.linalg.svd(triangle / sizes, full_matrices=False)
+        kept = values > 100 * np.finfo(float).eps * values.max(initial=0)
+        root = vectors[kept].T / values[kept] / sizes[:, None]
         inverse = np.vstack([root @ root.T, np.zeros((len(vertex), len(root)))])[: 1 + len(vertex)]
-        return reach, inverse / np.append(1, np.full(len(vertex), reach))[:, None]
+        return reach, inverse / np.append(1, np.full(len(vertex), reach))[:, None], root.shape[1] < len(root)
 
     @cached_property
-    def covariance_root(self) -> Array:
-        """For each vertex, its value and slopes as combinations of independent errors of unit variance."""
-        fits = list(zip(self.vertices, in_threads(self._local_fit, list(self.vertices)), strict=True))
+    def _local_fits(self) -> list[tuple[float, Array, bool]]:
+        return list(in_threads(self._local_fit, list(self.vertices), None if len(self.predictors) > 5000 else 1))
 
-        def products(rows: slice) -> Array:
-            operator = np.vstack(
-                [inverse @ np.multiply(*self._weighted_basis(vertex, reach, rows)) for vertex, (reach, inverse) in fits]
-            )
-            return np.asarray((operator if self.weights is None else operator / self.weights[rows]) @ operator.T)
+    @property
+    def is_singular(self) -> bool:
+        return any(singular for *_, singular in self._local_fits)
 
-        covariance = np.asarray(sum(in_threads(products, spans(len(self.predictors), 8192))))
+    def _summed(self, task: Callable[[Array, slice], Array]) -> Array:
+        """Over blocks of rows. `task` gets the matrix from their responses to each vertex's value and slopes."""
+        fits = list(zip(self.vertices, self._local_fits, strict=True))
+
+        def run(rows: slice) -> Array:
+            parts = [inverse @ np.multiply(*self._weighted_basis(at, reach, rows)) for at, (reach, inverse, _) in fits]
+            return task(np.vstack(parts), rows)
+
+        return np.asarray(sum(in_threads(run, spans(len(self.predictors), 8192))))
+
+    def surface(self, response: Array) -> Callable[[Array], Array]:
+        at_vertices = self._summed(lambda matrix, rows: matrix @ response[rows, None])
+        return lambda points: self._blended(points, at_vertices)[:, 0]
+
+    def traces(self) -> tuple[float, float, float]:
+        """Of the smoother L, of (I − L)(I − L)', and of that matrix's square."""
+        count, size = len(self.predictors), len(self.vertices) * (1 + self.predictors.shape[1])
+        identity = np.eye(size)
+
+        def products(matrix: Array, rows: slice) -> Array:
+            factors = np.vstack([self._blended(self.predictors[rows], identity).T, matrix])
+            return np.asarray(factors @ factors.T)
+
+        # L is the product of those two thin factors, so the traces need only their cross-products.
+        gram = self._summed(products)
+        excess = np.block([[gram[size:, size:], -identity], [-identity, 0 * identity]]) @ gram
+        return gram.trace(size), count + excess.trace(), count + 2 * excess.trace() + np.sum(excess * excess.T)
+
+    @cached_property
+    def _covariance_root(self) -> Array:
+        """The vertices' values and slopes as combinations of independent errors of unit variance."""
+        weights = self.weights
+        covariance = self._summed(
+            lambda matrix, rows: (matrix if weights is None else matrix / weights[rows]) @ matrix.T
+        )
         sizes = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
         values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
-        return np.asarray(sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0))).reshape(len(fits), -1, len(values))
+        return np.asarray(sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0)))
 
     def norms(self, points: Array) -> Array:
         """The standard errors at these points, for noise of unit variance."""
-        result, pending = np.empty(len(points)), [(self.tree, np.arange(len(points)))]
+        return self._blended(points, self._covariance_root, norms=True)[:, 0]
+
+    def _blended(self, points: Array, table: Array, *, norms: bool = False) -> Array:
+        """Each column of `table` holds every vertex's value and slopes. Gives their blends, or each row's norm."""
+        table = table.reshape(len(self.vertices), -1, table.shape[1])
+        result = np.empty((len(points), 1 if norms else table.shape[2]))
+        pending = [(self.tree, np.arange(len(points)))]
         while pending:
             cell, inside = pending.pop()
             if cell.halves:
                 below = points[inside, cell.axis] <= cell.cut
                 pending += zip(cell.halves, (inside[below], inside[~below]), strict=True)
             elif len(inside):
-                for some in spans(len(inside), 1 + 100_000 // self.covariance_root.shape[2]):
-                    result[inside[some]] = np.linalg.norm(self._blend(cell, points[inside[some]]), axis=1)
+                for some in spans(len(inside), 1 + 100_000 // table.shape[2]):
+                    blend = self._blend(cell, points[inside[some]], table)
+                    result[inside[some]] = np.linalg.norm(blend, axis=1, keepdims=True) if norms else blend
         return result
 
-    def _blend(self, cell: Cell, points: Array) -> Array:
-        dimensions, root = points.shape[1], self.covariance_root
-        blend = root[[self.vertices[corner] for corner in cell.corners()]].reshape(
-            *[2] * dimensions, 1, *root.shape[1:]
+    def _blend(self, cell: Cell, points: Array, table: Array) -> Array:
+        dimensions = points.shape[1]
+        blend = table[[self.vertices[corner] for corner in cell.corners()]].reshape(
+            *[2] * dimensions, 1, *table.shape[1:]
         )
         for axis in reversed(range(dimensions)):
             first, second = np.moveaxis(blend, axis, 0)
@@ -142,7 +191,9 @@ class LocalOperator:
                 after = np.clip(np.searchsorted(places[on, along], points[:, along]), 1, len(on) - 1)
                 start, end = on[after - 1], on[after]
                 edges.append(
-                    _hermite(points[:, along], places[start, along], places[end, along], root[start], root[end], along)
+                    _hermite(
+                        points[:, along], places[start, along], places[end, along], table[start], table[end], along
+                    )
                 )
             total += _hermite(points[:, across], cell.low[across], cell.high[across], edges[0], edges[1], across)[:, 0]
         return np.asarray(total)
