@@ -91,7 +91,7 @@ class Fit(Protocol):
 
     @property
     def family(self) -> GlmFamily | None:
-        """Of a GLM or a generalised additive model."""
+        """Of a GLM, which may be penalised or additive."""
 
     @property
     def response_levels(self) -> tuple[str, ...] | None:

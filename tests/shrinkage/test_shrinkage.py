@@ -165,6 +165,11 @@ def test_term_importance_ignores_units_and_keeps_factors_whole():
     assert plain["x"] > plain["g"] > plain["w"]
 
 
+def test_a_generalised_fit_names_its_family():
+    fit = sr.lasso("count ~ x + w", TABLE, family="poisson", penalty=0.1)
+    assert (fit.family.name, fit.family.link_name) == ("poisson", "log")
+
+
 def test_there_are_no_tests_of_coefficients():
     fit = sr.lasso("y ~ x + w", TABLE)
     assert list(fit.tidy()) == ["term", "estimate", "standardised"]

@@ -207,6 +207,11 @@ class ElasticNetFit(ShrunkenFit):
         return str(name) if self.spec.family == "gaussian" else f"{name} ({self.spec.family})"
 
     @property
+    def family(self) -> Family | None:  # type: ignore[override]
+        """As for `lm`, a Gaussian fit has none."""
+        return None if self.spec.family == "gaussian" else self.spec.distribution
+
+    @property
     def penalty(self) -> float:
         """As given, or as cross-validation chose it."""
         return self.statistics["penalty"]

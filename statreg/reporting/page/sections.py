@@ -143,7 +143,7 @@ def _estimates(fit: Any, level: float, rows: bool) -> Section:
     summary = summary_of(fit, level)
     section = Section("estimates", "Coefficients" if hasattr(fit, "coef") else "Fit", facts=summary.below)
     section.tables += summary.tables
-    ratios = None if fit.family is None else _RATIOS.get(fit.family.link_name)
+    ratios = None if fit.family is None or not is_parametric(fit) else _RATIOS.get(fit.family.link_name)
     if ratios == "ratios of means" and fit.outcome != "continuous":
         ratios = "rate ratios" if fit.outcome == "count" else "risk ratios"
     if not hasattr(fit, "coef") or not fit.encoder.terms.terms:
