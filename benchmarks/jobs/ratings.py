@@ -1,18 +1,19 @@
-"""An item-based recommender, with k chosen by 5-fold cross-validation. The answer is the least RMSE."""
+"""Scores from few votes, and an item-based recommender with k chosen by 5-fold cross-validation."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
 
 import statreg as sr
-from benchmarks.harness import Job
+from benchmarks.harness import Job, at_each_size
 
 COUNTS = [10, 20, 40, 80]
 
 
-def rating_table(users, items, ratings, seed=0):
-    rng = np.random.default_rng(seed)
+def rating_table(ratings):
+    """A few of the ratings are repeats, and are dropped."""
+    rng, users, items = np.random.default_rng(0), int(ratings**0.7), min(int(3 * ratings**0.5), 1500)
     user, item = (rng.choice(n, ratings, p=(w := rng.lognormal(size=n)) / w.sum()) for n in (users, items))
     tastes, traits = rng.normal(size=(users, 3)), rng.normal(size=(items, 3))
     score = 3 + 0.4 * tastes[user, 0] + 0.6 * traits[item, 0] + 0.4 * (tastes[user, 1:] * traits[item, 1:]).sum(axis=1)
@@ -36,13 +37,70 @@ def surprise(data):
     return search.best_score["rmse"]
 
 
+@lru_cache(1)
+def recommenders():
+    """Ours and scikit-surprise's, from the same 20k ratings."""
+    from surprise import Dataset, KNNBaseline, Reader
+
+    data = rating_table(20_000)
+    theirs = KNNBaseline(40, sim_options={"name": "pearson_baseline", "user_based": False}, verbose=False)
+    theirs.fit(Dataset.load_from_df(data, Reader(rating_scale=(1, 5))).build_full_trainset())
+    return sr.ratings.recommender(data, kind="item", k=40, damping=0), theirs, data
+
+
+def pairs(rows):
+    known = recommenders()[2]
+    return pd.DataFrame({name: np.random.default_rng(j).choice(known[name], rows) for j, name in enumerate(known)})
+
+
+def surprise_predictions(data):
+    model = recommenders()[1]
+    return np.mean([model.predict(*pair).est for pair in zip(data["user"], data["item"], strict=True)])
+
+
+def surprise_recommendations(data):
+    model, unseen = recommenders()[1], set(data["item"]) - set(data["item"][data["user"] == 7])
+    sorted(unseen, key=lambda item: -model.predict(7, item).est)[:10]
+
+
+def vote_table(rows):
+    rng = np.random.default_rng(0)
+    trials = rng.geometric(0.05, rows)
+    return pd.DataFrame({"trials": trials, "likes": rng.binomial(trials, 0.6), "stars": rng.uniform(1, 5, rows)})
+
+
+def wilson(data):
+    from statsmodels.stats.proportion import proportion_confint
+
+    return proportion_confint(data["likes"], data["trials"], method="wilson")[0]
+
+
 JOBS = [
+    *at_each_size(
+        "wilson_interval",
+        vote_table,
+        lambda data: sr.ratings.wilson_interval(data["likes"], data["trials"])["conf_low"],
+        {"statsmodels": wilson},
+    ),
+    *at_each_size(
+        "bayesian_average",
+        vote_table,
+        lambda data: sr.ratings.bayesian_average(data["stars"], data["trials"], prior_mean=3, prior_count=5),
+        {"pandas arithmetic": lambda data: (data["stars"] * data["trials"] + 3 * 5) / (data["trials"] + 5)},
+    ),
+    # The answer is the least RMSE. The biases shrink differently, which matters where ratings are few.
+    *at_each_size("Recommender", rating_table, ours, {"scikit-surprise": surprise}, answer_rtol=0.15),
+    *at_each_size(
+        "A recommender's predict",
+        pairs,
+        lambda data: recommenders()[0].predict(data).mean(),
+        {"scikit-surprise": surprise_predictions},
+        answer_rtol=0.02,
+    ),
     Job(
-        f"Recommender, {name} ratings",
-        partial(rating_table, *size),
-        ours,
-        {"scikit-surprise": surprise},
-        answer_rtol=0.1,
-    )
-    for name, size in (("3k", (300, 80, 3000)), ("50k", (2000, 700, 55_000)))
+        "recommend, from 20k ratings",
+        lambda: recommenders()[2],
+        lambda _: recommenders()[0].recommend(7).empty or None,
+        {"scikit-surprise": surprise_recommendations},
+    ),
 ]

@@ -11,10 +11,10 @@ from statreg.core.options import proportion
 def wilson_limits(successes: Array, trials: Array, level: float = 0.95) -> tuple[Array, Array]:
     """Wilson's (1927) score limits. With no trials they are 0 and 1."""
     z = ndtri((1 + proportion("level", level)) / 2)
-    variance = successes * (trials - successes) / np.where(trials == 0, 1, trials)
-    middle, margin = successes + z**2 / 2, z * np.sqrt(variance + z**2 / 4)
-    low, high = (middle - margin) / (trials + z**2), (middle + margin) / (trials + z**2)
-    return np.clip(low, 0, 1), np.clip(high, 0, 1)
+    # A tiny number turns 0 / 0 into 0, and changes nothing else.
+    margin = np.sqrt(successes * (trials - successes) / (trials + 1e-300) * z**2 + z**4 / 4)
+    middle, share = successes + z**2 / 2, 1 / (trials + z**2)
+    return ((middle - margin) * share).clip(0, 1), ((middle + margin) * share).clip(0, 1)
 
 
 def calibration_bands(
