@@ -46,15 +46,16 @@ def welch(data):
     return stats.ttest_ind(data["y"][first], data["y"][~first], equal_var=False).statistic
 
 
-def panel_ols(data):
+def fitted_panel(rows):
+    data = table(rows)
+    return data, sr.panel("y ~ x0 + x1 + x2", data, index=("firm", "year"))
+
+
+def panel_ols(pair):
     from linearmodels import PanelOLS
 
-    rows = data.dropna().set_index(["firm", "year"])
+    rows = pair[0].dropna().set_index(["firm", "year"])
     return PanelOLS(rows["y"], rows[["x0", "x1", "x2"]], entity_effects=True).fit().params
-
-
-def exported(data):
-    return sr.panel("y ~ x0 + x1 + x2", data, index=("firm", "year")).to_linearmodels().params
 
 
 def false_discovery(data):
@@ -171,5 +172,10 @@ JOBS = [
         lambda data: sr.p_adjust(data["p"], "BH").sum(),
         {"statsmodels": false_discovery, "R": R("sum(p.adjust(d$p, 'BH'))")},
     ),
-    *at_each_size("panel and to_linearmodels", table, exported, {"linearmodels": panel_ols}),
+    *at_each_size(
+        "to_linearmodels of a within fit",
+        fitted_panel,
+        lambda pair: pair[1].to_linearmodels().params,
+        {"linearmodels": panel_ols},
+    ),
 ]

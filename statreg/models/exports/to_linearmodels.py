@@ -58,7 +58,13 @@ def panel_results(fit: PanelFit) -> Any:
     assert columns is not None
     covariance, options = _covariance(fit), {"weights": weights}
     if "clusters" in covariance:
-        covariance["clusters"] = pd.DataFrame(covariance["clusters"], index).sort_index()
+        covariance |= {"clusters": pd.DataFrame(covariance["clusters"], index).sort_index(), "group_debias": True}
+    elif fit.spec.covariance.kind == "HAC":
+        # Its kernel errors are Driscoll and Kraay's. Clusters of units allow for the same dependence as ours.
+        covariance = {"cov_type": "clustered", "clusters": pd.DataFrame(positions.units, index).sort_index()}
+    if model == "between" and weights is not None:
+        # A mean has its rows' mean weight here, and their total weight in linearmodels.
+        options["weights"], covariance["reweight"] = weights / weights.groupby(level=0).transform("size"), True
     if model == "fd" and "Intercept" in columns:
         # linearmodels refuses an intercept here. A trend, once differenced, is one.
         columns["Intercept"] = columns.index.get_level_values(1).astype(float)
@@ -90,5 +96,6 @@ def _covariance(fit: ParametricFit) -> dict[str, Any]:
         factors = groupings(fit.encoder.scope(rows.data), choice.cluster, rows.used).values()
         return {"cov_type": "clustered", "clusters": np.array([f.codes for f in factors], dtype=np.int64).T.squeeze()}
     if choice.kind in ("DK", "HAC"):
-        return {"cov_type": "kernel", "bandwidth": choice.lags}
+        lags = fit.estimates.covariance.label.split()[-2]
+        return {"cov_type": "kernel", "bandwidth": int(lags.replace(",", ""))}
     return {"cov_type": "unadjusted" if choice.is_default else "robust"}

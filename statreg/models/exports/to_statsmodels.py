@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from statreg.core.arrays import rows_by_group
+from statreg.core.arrays import Array, rows_by_group
 from statreg.core.errors import UnsupportedError
 from statreg.models.categories.categorical import CategoricalFit
 from statreg.models.exports.shared import design_frame, library_call, response_series
@@ -89,7 +89,11 @@ def ordinal_results(fit: CategoricalFit, link: str) -> Any:
     start = np.concatenate([slopes[~np.isnan(slopes)], thresholds[:1], np.log(np.diff(thresholds))])
     with library_call("statsmodels"):
         model = OrderedModel(_levels(fit), columns if columns.size else None, rows.offset, distribution)
-        return model.fit(start, method="bfgs", disp=False)
+        results = model.fit(start, method="bfgs", disp=False)
+    # statsmodels holds the first threshold and the logs of the gaps.
+    change, gaps = np.eye(len(start)), np.arange(len(start) - len(thresholds) + 1, len(start))
+    change[gaps] = (change[gaps] - change[gaps - 1]) / np.diff(thresholds)[:, None]
+    return _with_our_covariance(results, fit, change)
 
 
 def multinomial_results(fit: CategoricalFit) -> Any:
@@ -98,7 +102,8 @@ def multinomial_results(fit: CategoricalFit) -> Any:
     width, values = _unweighted_rows(fit).design.width, fit.estimates.values
     columns = _columns(fit, np.flatnonzero(~np.isnan(values[:width])))
     with library_call("statsmodels"):
-        return MNLogit(_levels(fit), columns).fit(values[~np.isnan(values)], disp=False)
+        results = MNLogit(_levels(fit), columns).fit(values[~np.isnan(values)], disp=False)
+    return _with_our_covariance(results, fit)
 
 
 def mixed_results(fit: MixedFit) -> Any:
@@ -135,15 +140,16 @@ def mixed_results(fit: MixedFit) -> Any:
         return model.fit(start, reml=fit.reml)
 
 
-def _with_our_covariance(results: Any, fit: ParametricFit) -> Any:
-    """Carry a robust covariance over, so that the exported tests equal the fit's."""
+def _with_our_covariance(results: Any, fit: ParametricFit, change: Array | None = None) -> Any:
+    """Carry a robust covariance over, so that the tests equal the fit's. `change` takes our parameters to theirs."""
     if not fit.spec.covariance.is_default:
         covariance, inner = fit.estimates.covariance, results._results
-        kept = covariance.conditioner.kept
-        inner.cov_params_default = covariance.matrix[np.ix_(kept, kept)]
+        matrix = covariance.matrix[np.ix_(covariance.conditioner.kept, covariance.conditioner.kept)]
+        inner.cov_params_default = matrix if change is None else change @ matrix @ change.T
         inner.cov_type = covariance.label
         inner.cov_kwds = {"description": f"Standard errors are {covariance.label}."}
         inner.df_resid_inference = float(np.min(fit.estimates.df))
+        inner.use_t = bool(np.isfinite(inner.df_resid_inference))
         for name in ("bse", "tvalues", "pvalues"):
             inner._cache.pop(name, None)
     return results
