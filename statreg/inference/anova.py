@@ -14,6 +14,7 @@ from statreg.core.errors import FitWarning, OptionError, listing, recording, war
 from statreg.core.estimates import Covariance
 from statreg.core.options import one_of, public
 from statreg.core.protocols import Parametric, require_parametric
+from statreg.core.tabular import frame_of
 from statreg.inference import restrictions
 from statreg.inference.nested import chosen_test, compare_nested, deviance_columns, titled
 from statreg.inference.pooling import PooledEstimates
@@ -86,7 +87,7 @@ def _by_squares(fit: Parametric, kind: int) -> pd.DataFrame:
     squares = np.array([*(part @ part if len(part) else np.nan for part in effects), fit.statistics["deviance"]])
     statistic = np.append(squares[:-1] / df[:-1] / variance, np.nan)
     columns = {"df": df.astype(int), "sum_sq": squares, "mean_sq": squares / df, "statistic": statistic}
-    return pd.DataFrame({"term": [*rows, "Residuals"], **columns, "p_value": f_p_value(statistic, df, df[-1])})
+    return frame_of({"term": [*rows, "Residuals"], **columns, "p_value": f_p_value(statistic, df, df[-1])})
 
 
 def _by_wald(fit: Parametric, kind: int) -> pd.DataFrame:
@@ -159,14 +160,14 @@ def _by_deviance(fit: Parametric, without: Without, kind: int, test: str) -> pd.
         later = [np.concatenate([np.arange(0), *list(terms.values())[i:]]) for i in range(len(terms) + 1)]
         deviances, ranks = np.array(without(later)).T
         df, change = np.append(np.nan, np.diff(ranks)), np.append(np.nan, -np.diff(deviances))
-        table = {"term": ["NULL", *terms], "df": df, "deviance": np.maximum(change, 0)}
+        table: dict[str, Any] = {"term": ["NULL", *terms], "df": df, "deviance": np.maximum(change, 0)}
         table |= {"df_resid": (count - ranks).astype(int), "resid_deviance": deviances}
     else:
         beyond = restrictions.containing(fit) if kind == 2 else dict.fromkeys(terms, np.arange(0))
         smaller = without([np.concatenate([beyond[term], own]) for term, own in terms.items()] + [*beyond.values()])
         change, lost = np.subtract(*np.reshape(smaller, (2, -1, 2))).T
         table = {"term": list(terms), "df": (0 - lost).astype(int), "deviance": np.maximum(change, 0)}
-    return pd.DataFrame(table | deviance_columns(np.asarray(table["deviance"]), np.asarray(table["df"]), fit, test))
+    return frame_of(table | deviance_columns(table["deviance"], table["df"], fit, test))
 
 
 class _Refits:
@@ -174,6 +175,7 @@ class _Refits:
 
     def __init__(self, fit: Parametric, likelihood: Likelihood, kind: int) -> None:
         self.estimates, self.likelihood, self.kind = fit.estimates, likelihood, kind
+        self.working: Any = fit.rows("anova()").working
         self.found = {frozenset[int](): (fit.statistics["deviance"], int((~np.isnan(fit.estimates.values)).sum()))}
         if kind == 3:
             restrictions.refuse_aliased(fit.estimates)
@@ -193,20 +195,23 @@ class _Refits:
 
     def _lean_on(self, larger: frozenset[int], smaller: Sequence[frozenset[int]]) -> None:
         """Aliasing, separation and near-aliasing leave each model to its own fit."""
-        covariance, rows = self.estimates.covariance, self.likelihood.rows
-        if self.estimates.null_space is not None or covariance.unbounded is not None or len(smaller) < 3:
+        estimates, rows = self.estimates, self.likelihood.rows
+        if estimates.null_space is not None or estimates.covariance.unbounded is not None or len(smaller) < 3:
             return
-        columns, result = self._refit(larger)
-        solution = result.solution
-        if result.blocked or solution.rank < len(columns) or solution.conditioner.mix is not None:
+        columns, solved, position = np.arange(len(estimates.values)), self.working, estimates.values
+        if larger or self.kind == 3:
+            columns, result = self._refit(larger)
+            solved, position = result.solution, result.position
+        conditioner, (least, rank) = solved.conditioner, self.found[larger]
+        if len(conditioner.kept) < len(columns) or conditioner.mix is not None:
             return
-        rows = replace(rows, design=solution.conditioner.apply(rows.design.select(columns)))
+        rows = replace(rows, design=conditioner.apply(rows.design.select(columns)))
         groups = [columns.searchsorted(sorted(key - larger)) for key in smaller]
-        position = solution.conditioner.restate(result.position)
-        deviances, _ = fits_without(rows, result.family, position, solution.bread, result.deviance, groups)
+        family, position = self.likelihood.family, conditioner.restate(position)
+        deviances, _ = fits_without(rows, family, position, solved.bread, least, groups)
         for key, group, deviance in zip(smaller, groups, deviances.tolist(), strict=True):
             if not math.isnan(deviance):
-                self.found[key] = deviance, solution.rank - len(group)
+                self.found[key] = deviance, rank - len(group)
 
     def _refit(self, key: frozenset[int]) -> tuple[Array, IrlsResult]:
         dropped = np.array(sorted(key), dtype=np.intp)

@@ -13,6 +13,7 @@ from statreg.core.distributions import chi_squared_p_value, f_p_value
 from statreg.core.errors import DataError, FitWarning, OptionError, UnsupportedError, listing, warn
 from statreg.core.options import one_of
 from statreg.core.protocols import Parametric
+from statreg.core.tabular import frame_of
 from statreg.formula.terms import parse_formula
 from statreg.inference.restrictions import check_nested, has_smooths, nesting, tested_terms
 from statreg.inference.wald import wald_test, why_untestable
@@ -84,7 +85,7 @@ def compare_nested(fits: Sequence[Any], test: str | None) -> pd.DataFrame:
         statistic = np.where(df != 0, np.append(np.nan, 2 * np.diff(log_lik)) * np.sign(df), np.nan)
         p_value = chi_squared_p_value(statistic, np.abs(df))
         table |= {"log_lik": log_lik, "df": df, "statistic": statistic, "p_value": p_value}
-    return titled(pd.DataFrame(table), "Nested models", test, largest)
+    return titled(frame_of(table), "Nested models", test, largest)
 
 
 def _size(fit: Parametric) -> float:

@@ -52,4 +52,4 @@ def test_the_smaller_models_need_no_fits_of_their_own(monkeypatch):
     fit, refits, refit = sr.glm(f"event ~ {' + '.join(TERMS)}", table(), family="binomial"), [], Likelihood.refit
     monkeypatch.setattr(Likelihood, "refit", lambda *given, **named: refits.append(1) or refit(*given, **named))
     sr.anova(fit, type=2)
-    assert len(refits) == 1
+    assert not refits
