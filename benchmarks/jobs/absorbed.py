@@ -1,11 +1,11 @@
-"""Absorbed effects with clustered errors. The answer is the t statistic of the last number."""
+"""Absorbed effects. With clustered errors, the answer is the t statistic of the last number."""
 
 from functools import partial
 
 import numpy as np
 
 import statreg as sr
-from benchmarks.harness import Job, R
+from benchmarks.harness import Job, R, at_each_size
 from benchmarks.simulate import regression_table, right_side
 
 NUMBERS = 5
@@ -43,16 +43,58 @@ def pyfixest(formula, family, data):
     return (pyfixest.fepois if family else pyfixest.feols)(formula, data, vcov={"CRV1": "f0"}).tstat()[TERM]
 
 
-def job(name, data, factors=2, family=None, slow=()):
+def contenders(factors=2, family=None):
     formula = f"{'count' if family else 'y'} ~ {right_side(NUMBERS)} | {right_side(0, range(factors))}"
     call = f"tstat({'fepois' if family else 'feols'}({formula}, d, cluster = ~f0, nthreads = 0))['{TERM}']"
-    peers = {"fixest": R(call, ("fixest",)), "pyfixest": partial(pyfixest, formula, family)}
-    slow = {label: peers.pop(label) for label in slow}
-    return Job(name, data, partial(ours, formula, family), peers, slow, answer_rtol=1e-3)
+    return partial(ours, formula, family), {
+        "fixest": R(call, ("fixest",)),
+        "pyfixest": partial(pyfixest, formula, family),
+    }
 
+
+def job(name, data, factors=2, slow=()):
+    contender, peers = contenders(factors)
+    slow = {label: peers.pop(label) for label in slow}
+    return Job(name, data, contender, peers, slow, answer_rtol=1e-3)
+
+
+def sized_table(rows, text=False):
+    levels = (rows // 50, min(rows // 20, 500))
+    return regression_table(rows, NUMBERS, levels, text=True) if text else crossed_table(rows, levels)
+
+
+def with_members(data):
+    fit = sr.lm(WEIGHTED, data, weights="count + 1")
+    fit.absorbed_effects()
+    return fit.predict(data)[:100]
+
+
+def conditional(data):
+    return sr.glm(f"event ~ {right_side(NUMBERS)} | unit", data, family="binomial").tidy()["estimate"]
+
+
+def short_panel(rows):
+    return regression_table(rows, NUMBERS).assign(unit=np.arange(rows) // 8)
+
+
+WEIGHTED = f"y ~ {right_side(NUMBERS)} + x0:x1 | f0 + f1"
+MEMBERS = f"""m <- feols({WEIGHTED}, d, weights = ~ I(count + 1), fixef.rm = 'none', nthreads = 0)
+fixef(m); predict(m, d)[1:100]"""
+CLOGIT = f"coef(summary(clogit(event ~ {right_side(NUMBERS)} + strata(unit), d)))[, 1]"
 
 JOBS = [
-    job("Absorbed, 1M rows, 20,000 and 500 levels", partial(crossed_table, 1_000_000, (20_000, 500))),
+    *at_each_size("Absorbed, two factors", sized_table, *contenders(), answer_rtol=1e-3),
+    *at_each_size("Absorbed Poisson, two factors", sized_table, *contenders(family="poisson"), answer_rtol=1e-3),
+    *at_each_size(
+        "Absorbed, text factors, weights, the effects and predict",
+        partial(sized_table, text=True),
+        with_members,
+        {"fixest": R(MEMBERS, ("fixest",))},
+        answer_rtol=1e-5,
+    ),
+    *at_each_size(
+        "Conditional logit, 8 rows a group", short_panel, conditional, {"survival": R(CLOGIT, ("survival",))}
+    ),
     job(
         "Absorbed, 1M rows, 100,000 workers who rarely change among 10,000 firms",
         partial(careers_table, 100_000, 10_000),
@@ -64,10 +106,4 @@ JOBS = [
         slow=["pyfixest"],
     ),
     job("Absorbed, 100k rows, 5,000, 300 and 20 levels", partial(crossed_table, 100_000, (5000, 300, 20)), 3),
-    job("Absorbed, 1,000 rows, 100 and 10 levels", partial(crossed_table, 1000, (100, 10))),
-    job(
-        "Absorbed Poisson, 300k rows, 6,000 and 200 levels",
-        partial(crossed_table, 300_000, (6000, 200)),
-        family="poisson",
-    ),
 ]
