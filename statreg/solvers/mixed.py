@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 from statreg.core.arrays import Array, product
 from statreg.core.design import Design
 from statreg.core.errors import FitError
+from statreg.core.memory import require_memory
 from statreg.solvers.crossprod import gram
 from statreg.solvers.triangular import invert_upper, solve_upper
 from statreg.solvers.within import columns_of
@@ -69,8 +70,10 @@ class MixedPoint:
 
 
 class _Reduced(NamedTuple):
-    """With the first block eliminated: `first` and `coupling` are its whitened products with the fixed columns and
-    with the other blocks, and the rest is what it leaves of their own products."""
+    """The products that are left once the first block is eliminated.
+
+    `first` and `coupling` are that block's own whitened products, with the fixed columns and with the other blocks.
+    """
 
     whitener: Array
     log_det: float
@@ -205,6 +208,8 @@ def _spread(blocks: Sequence[Array]) -> Any:
 def _dense_if_full(matrix: Any, share: float) -> Any:
     """Nested groupings leave their products sparse, and crossed ones fill them."""
     full = sparse.issparse(matrix) and matrix.nnz + 1000 > share * math.prod(matrix.shape)
+    if full:
+        require_memory(4 * math.prod(matrix.shape), "These crossed random effects", "Absorb one grouping in sr.lm.")
     return matrix.toarray() if full else matrix
 
 

@@ -98,7 +98,8 @@ def theil_sen(problem: Problem, seed: int | None) -> RobustSolution:
         runs, rises = (np.subtract.outer(values, values) for values in (design.dense()[:, 1], problem.response))
         coefficients = np.array([0, median(rises[runs > 0] / runs[runs > 0])])
     else:
-        coefficients = median(_exact_fits(problem, THEIL_SEN_SUBSETS, seed)[0])
+        # With a fixed number of subsets, more rows would stop adding precision.
+        coefficients = median(_exact_fits(problem, max(THEIL_SEN_SUBSETS, design.rows // design.width), seed)[0])
     residuals = problem.response - design.times(coefficients)
     if design.intercept:
         middle = median(residuals)

@@ -82,6 +82,15 @@ def test_a_tenth_of_wild_rows_leaves_the_slopes_alone(method):
     assert (slopes.std_error < [1e-5, 0.1]).all()
 
 
+def test_theil_sen_errors_hold_the_chance_in_its_subsets():
+    """Of m slopes between random pairs of standard normals, which are Cauchy, the median has variance pi² / 4m."""
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 10_000))
+    error = sr.rlm("y ~ x", {"x": x / 1000, "y": x + noise}, method="theil_sen").tidy().std_error[1] / 1000
+    of_all_pairs = np.pi**2 / 9 / 10_000
+    assert_allclose(error, np.sqrt(np.pi**2 / 4 / 5000 + of_all_pairs), rtol=0.1)
+
+
 @pytest.mark.parametrize("spread", [1, 1000])
 def test_the_degrees_of_freedom_hold_when_groups_differ_far_more_than_their_rows(spread):
     rng, (part, reading) = np.random.default_rng(0), np.divmod(np.arange(3000), 300)

@@ -1,5 +1,6 @@
 """Robust linear regression."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -82,7 +83,9 @@ class RobustSpec(ModelSpec):
         if not df or not plain.rank:
             raise FitError("A robust fit needs at least one coefficient, and more rows than coefficients.")
         if self.method in _BY_SUBSETS:
-            robust = _BY_SUBSETS[self.method](replace(problem, design=design.select(plain.kept)), self.seed)
+            # Under one seed, every bootstrap draw would pick the same ranks, and so miss the chance in that choice.
+            seed = self.seed if like is None else zlib.crc32(target.tobytes())
+            robust = _BY_SUBSETS[self.method](replace(problem, design=design.select(plain.kept)), seed)
         else:
             robust = m_estimate(problem, plain, self.norm)
         coefficients, variance = plain.coefficients.copy(), np.nan
