@@ -6,6 +6,7 @@ import numpy as np
 
 import statreg as sr
 from benchmarks.harness import Job, R, at_each_size, beside_our_fit
+from benchmarks.jobs.effects import once
 from benchmarks.simulate import regression_table, right_side
 
 TERMS = right_side(5, (4,))
@@ -82,6 +83,15 @@ def overdispersion(data):
     return sr.overdispersion(sr.glm(f"count ~ {TERMS}", data, family="poisson"), method="pearson").statistic
 
 
+def additive_jobs(name, ours, theirs):
+    """On a fit that is not timed: the first run pays for it, and the best run counts."""
+    peers = {"mgcv": R(theirs, ("mgcv",), f"m <- bam({SMOOTHS}, data = d)")}
+    return at_each_size(
+        f"{name} of a GAM", table, lambda data: ours(once(sr.gam, SMOOTHS, data)), peers, answer_rtol=0.05
+    )
+
+
+SMOOTHS = "y ~ s(x0, bs = 'cr') + s(x1, bs = 'cr')"
 WEIGHTED = partial(sr.lm, weights="w"), "lm({}, d, weights = w)"
 LOGIT = partial(sr.glm, family="binomial"), "glm({}, binomial, d)"
 
@@ -100,6 +110,8 @@ JOBS = [
         {"R": R(f"sum(resid(glm(count ~ {TERMS}, poisson, d), 'pearson')^2)")},
         answer_rtol=1e-5,
     ),
+    *additive_jobs("k_check", lambda fit: fit.k_check()["k"], "k.check(m)[, 1]"),
+    *additive_jobs("concurvity", lambda fit: fit.concurvity()["worst"], "concurvity(m)[1, -1]"),
     *at_each_size("correlate, 5 columns", numbers, correlate, correlate_peers("everything")),
     Job("correlate, 200 columns, 5k rows", partial(numbers, 5000, 200), correlate, correlate_peers("everything")),
     Job(

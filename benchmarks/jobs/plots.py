@@ -13,10 +13,11 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from scipy import ndimage, special
+from scipy import special
 
 import statreg as sr
 from benchmarks.harness import R, at_each_size
+from benchmarks.plain_plots import PANELS, laid_out
 from benchmarks.simulate import SIZES, regression_table, right_side
 
 TERMS = right_side(5, (4,))
@@ -42,84 +43,6 @@ def linear(rows):
 def saved(figure):
     figure.savefig(io.BytesIO(), dpi=100)
     plt.close("all")
-
-
-def laid_out(figure):
-    figure.tight_layout()
-    figure.set_layout_engine(None)
-    return figure
-
-
-def trend(ax, part):
-    from statsmodels.nonparametric.smoothers_lowess import lowess
-
-    ax.plot(part["x"], part["y"], ".", alpha=0.5)
-    ax.plot(*lowess(part["y"], part["x"], delta=0.01 * np.ptp(part["x"])).T)
-
-
-def band(ax, part):
-    ax.fill_between(part["x"], part["low"], part["high"], alpha=0.2)
-    ax.plot(part["x"], part["y"])
-
-
-def dots(ax, part):
-    ax.hlines(range(len(part)), part["low"], part["high"])
-    ax.plot(part["y"], range(len(part)), "o")
-    ax.set_yticks(range(len(part)), part["x"])
-
-
-def lines(ax, part):
-    for name, line in part.groupby("group"):
-        ax.plot(line["x"], line["y"], label=name)
-    ax.legend()
-
-
-def densities(ax, part):
-    for name, values in part.groupby("group")["y"]:
-        width = 0.9 * values.std() * len(values) ** -0.2
-        heights, edges = np.histogram(values, 512, (values.min() - 3 * width, values.max() + 3 * width), density=True)
-        heights = ndimage.gaussian_filter1d(heights, width / (edges[1] - edges[0]))
-        ax.fill_between(edges[1:], heights, alpha=0.15)
-        ax.plot(edges[1:], heights, label=name)
-    ax.legend()
-
-
-def boxes(ax, part):
-    names, groups = zip(*part.groupby("group")["y"], strict=True)
-    ax.boxplot(groups, tick_labels=names, whis=(5, 95), showfliers=False)
-
-
-def correlations(ax, part):
-    ax.figure.colorbar(ax.imshow(matrix := part.corr(), aspect="auto"), label="Correlation")
-    ax.set_xticks(range(len(matrix)), matrix.columns)
-    ax.set_yticks(range(len(matrix)), matrix.columns)
-    for i, j in zip(*np.tril_indices(len(matrix), -1), strict=True):
-        ax.text(j, i, f"{matrix.iloc[i, j]:.2f}")
-
-
-def surface(ax, part):
-    filled = ax.contourf(heights := part["y"].to_numpy().reshape(70, 70), 12)
-    ax.contour(heights, filled.levels, colors="0.3")
-    ax.figure.colorbar(filled, label="Effect")
-
-
-# How matplotlib and R draw each kind of panel, from the rows `p`.
-PANELS = {
-    "points": (lambda ax, part: ax.plot(part["x"], part["y"], ".", alpha=0.5), "plot(p$x, p$y)"),
-    "trend": (trend, "plot(p$x, p$y); lines(lowess(p$x, p$y))"),
-    "spikes": (lambda ax, part: ax.vlines(part["x"], 0, part["y"]), "plot(p$x, p$y, type = 'h')"),
-    "band": (band, "plot(p$x, p$y, type = 'l'); polygon(c(p$x, rev(p$x)), c(p$low, rev(p$high)), col = '#00000030')"),
-    "dots": (dots, "dotchart(p$y, p$x); segments(p$low, seq_along(p$y), p$high)"),
-    "lines": (lines, "plot(p$x, p$y, type = 'n'); for (g in split(p, p$group)) lines(g$x, g$y)"),
-    "densities": (
-        densities,
-        "k <- lapply(split(p$y, p$group), density); plot(k[[1]]); lapply(k, lines); legend('top', names(k), lty = 1)",
-    ),
-    "boxes": (boxes, "boxplot(y ~ group, p, outline = FALSE)"),
-    "surface": (surface, "filled.contour(matrix(p$y, 70))"),
-    "correlations": (correlations, "m <- cor(p); image(m); text((row(m) - 1) / 4, (col(m) - 1) / 4, round(m, 2))"),
-    "cells": (lambda ax, part: ax.imshow(part.isna(), aspect="auto"), "image(t(is.na(p)), useRaster = TRUE)"),
-}
 
 
 def plot_jobs(name, subject, draw, kinds, numbers, *, most=None):
@@ -223,6 +146,11 @@ def model(function, formula, **options):
     return lambda rows: function(formula, table(rows), **options)
 
 
+def recommender(rows):
+    data = regression_table(rows, 1, (rows // 10, 20)).drop_duplicates(["f0", "f1"])
+    return sr.ratings.recommender(data, user="f0", item="f1", rating="y")
+
+
 def write_report(data):
     with tempfile.TemporaryDirectory() as folder:
         sr.report(sr.lm(f"y ~ {TERMS}", data), Path(folder) / "report.html")
@@ -303,15 +231,17 @@ JOBS = [
         "GAM plot",
         model(sr.gam, "y ~ s(x0) + s(x1)"),
         plot,
-        "band band",
-        lambda fit: [with_limits(fit.curve(f"s({name})"), name) for name in NUMBERS[:2]],
+        "smooth smooth",
+        lambda fit: [
+            with_limits(fit.curve(f"s({name})"), name) | {"rug": fit.training.data[name]} for name in NUMBERS[:2]
+        ],
     ),
     *plot_jobs(
         "GAM surface plot",
         model(sr.gam, "y ~ te(x0, x1)"),
         plot,
         "surface",
-        lambda fit: [{"y": fit.curve(points=70)["estimate"]}],
+        lambda fit: [{"y": fit.curve(points=70)["estimate"], **fit.training.data[NUMBERS[:2]]}],
     ),
     *plot_jobs("loess plot", model(sr.loess, "y ~ x0"), plot, "trend", partial(against, names=["x0"]), most=SMALL),
     *plot_jobs("lasso plot", model(sr.lasso, f"y ~ {TERMS}"), plot, "lines band", path),
@@ -348,6 +278,16 @@ JOBS = [
         "k",
         "rmse",
         most=SMALL,
+    ),
+    *plot_jobs(
+        "best_subset plot",
+        lambda rows: sr.best_subset(linear(rows)),
+        plot,
+        "band",
+        lambda r: [with_limits(r.path, "size", "rss")],
+    ),
+    *plot_jobs(
+        "recommender plot", recommender, plot, "band", lambda r: [with_limits(r.tidy(), "k", "rmse")], most=SMALL
     ),
     *of_gaps("matrix", "cells", lambda data: [data]),
     *of_gaps("share", "dots", lambda data: [with_limits(sr.missingness(data).tidy(), "column", "share")]),

@@ -18,7 +18,7 @@ from statreg.formula.values import Factor
 from statreg.io.frames import as_frame, visible_columns
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.distributions import boxes, density, split_by
-from statreg.plots.grids import heat_map
+from statreg.plots.grids import plot_correlation_matrix
 from statreg.plots.labels import legend
 from statreg.plots.points import scatter
 
@@ -66,12 +66,7 @@ def plot_correlations(
     numbers = numeric_columns(data, columns, "plot_correlations()", MOST_MAP_COLUMNS)
     values, names = list(numbers.values()), list(numbers)
     matrix = pearson_matrix(values)[0] if method == "pearson" else spearman_matrix(values)
-    matrix[np.triu_indices(len(names))] = np.nan
-    side = min(2.5 + 0.38 * len(names), 10)
-    with canvas(ax, size=(side + 1, side)) as (figure, (axes,)):
-        label = f"{method.capitalize()} correlation"
-        heat_map(axes, matrix[1:, :-1], names[1:], names[:-1], limits=(-1, 1), scale_label=label)
-    return figure
+    return plot_correlation_matrix(matrix, names, ax, scale_label=f"{method.capitalize()} correlation")
 
 
 @public

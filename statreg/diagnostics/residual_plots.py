@@ -14,7 +14,7 @@ from statreg.diagnostics.residuals import Residuals, sample_rows
 from statreg.plots.canvas import COLOURS, GUIDE_LINE
 from statreg.plots.distributions import density, normal_quantiles, qq
 from statreg.plots.labels import legend, name_points
-from statreg.plots.lines import calibration_dots, curve, diagonal, reference_line
+from statreg.plots.lines import calibration_dots, curve, diagonal, reference_line, thin_lines
 from statreg.plots.points import scatter
 
 TREND_ROWS, TREND_POINTS = 200_000, 500
@@ -95,7 +95,8 @@ class Panels(Residuals):
         distances = self._influence()["cooks_d"]
         # Of a run of rows narrower than a pixel, only the tallest shows.
         starts = np.unique(np.linspace(0, self.count, 1500, endpoint=False).astype(int))
-        ax.vlines(starts, 0, np.fmax.reduceat(distances, starts), color=COLOURS[0], linewidth=0.8)
+        spikes = np.outer(np.fmax.reduceat(distances, starts), [0, 1])
+        thin_lines(ax, starts[:, None], spikes, color=COLOURS[0], linewidth=0.8)
         ax.set_ylim(bottom=0)
         self._name(ax, np.arange(self.count), distances, distances)
         ax.set(title="Cook's distance", xlabel="Position among the rows used", ylabel="Cook's distance")

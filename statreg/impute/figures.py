@@ -12,7 +12,7 @@ from statreg.impute.options import column_list
 from statreg.impute.variables import Variable
 from statreg.plots.canvas import COLOURS, canvas
 from statreg.plots.distributions import bandwidth, kernel_density
-from statreg.plots.grids import heat_map
+from statreg.plots.grids import plot_correlation_matrix
 from statreg.plots.labels import label_ticks, legend
 from statreg.plots.lines import rows_size, thin_lines
 from statreg.plots.scales import date_axis, whole_number_axis
@@ -52,12 +52,8 @@ def plot_shares(gaps: "Missingness", ax: Any) -> Any:
 def plot_correlation(gaps: "Missingness", ax: Any) -> Any:
     table = gaps.correlation
     _require_columns(len(table), 2)
-    side = min(max(3.8, 2 + 0.3 * len(table)), 11)
-    with canvas(ax, size=(side + 1.2, side)) as (figure, [axes]):
-        values = np.where(np.eye(len(table)), np.nan, table)
-        heat_map(axes, values, list(table.index), list(table.index), limits=(-1, 1), scale_label="Correlation")
-        axes.set_title("Which columns go missing together")
-    return figure
+    title = "Which columns go missing together"
+    return plot_correlation_matrix(table.to_numpy(), list(table.index), ax, scale_label="Correlation", title=title)
 
 
 def plot_dendrogram(gaps: "Missingness", ax: Any) -> Any:

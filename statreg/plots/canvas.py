@@ -40,7 +40,7 @@ def canvas(
     """
     import matplotlib.pyplot as plt
 
-    from statreg.plots.figure import OnceFigure
+    from statreg.plots.figure import FewTicks, OnceFigure
 
     # Loads the backend. A notebook's changes settings as it loads, and the block below would undo them.
     plt.draw_if_interactive()  # type: ignore[no-untyped-call]
@@ -66,8 +66,8 @@ def canvas(
         axes = [figure.add_subplot(grid[i]) for i in range(panels)]
         for one in axes:
             one.set_prop_cycle(color=COLOURS)
-            # About as many ticks as R draws. They are most of the cost of a plot.
-            one.locator_params(nbins=6)
+            one.xaxis.set_major_locator(FewTicks())
+            one.yaxis.set_major_locator(FewTicks())
         try:
             yield figure, axes
         except BaseException:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from statreg.core.arrays import Array
 
 # The room for a letter of ordinary text, and for a line of it, as shares of the font's size.
@@ -34,14 +32,10 @@ def fit_labels(ax: Any) -> None:
         if len(words) > letters:
             cut = max(words.rfind(mark, letters // 2, letters) for mark in " _,(") + 1 or letters
             text.set_text(f"{words[:cut].rstrip()}\n{shortened(words[cut:], letters)}")
-    for axis in (axis for axis in (ax.xaxis, ax.yaxis) if isinstance(axis.get_major_locator(), AutoLocator)):
-        locator = axis.get_major_locator()
-        numbers = axis.get_major_formatter().format_ticks(places := locator())
-        if axis is ax.xaxis and (room := width / _flat(numbers, 11)) < len(numbers):
+    if isinstance(locator := ax.xaxis.get_major_locator(), AutoLocator):
+        numbers = ax.xaxis.get_major_formatter().format_ticks(locator())
+        if (room := width / _flat(numbers, 11)) < len(numbers) + 1:
             locator.set_params(nbins=max(int(room), 2))
-        elif not np.isclose(places[[0, -1]], sorted(axis.get_view_interval()), atol=0).any():
-            # The tick beyond each end is never drawn, but costs as much to make as the others.
-            locator.set_params(prune="both")
 
 
 def _flat(labels: Sequence[str], size: float) -> float:

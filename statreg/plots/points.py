@@ -25,7 +25,7 @@ def scatter(ax: Any, x: Array, y: Array, *, colour: str = COLOURS[0], cells: int
     from matplotlib.colors import LinearSegmentedColormap, to_rgb
 
     tall = cells * 3 // 4
-    (column, left, right), (row, bottom, top) = _cells(x, cells), _cells(y, tall)
+    (column, left, right), (row, bottom, top) = binned(x, cells), binned(y, tall)
     cell = row * cells + column
     counts = np.bincount(cell, minlength=tall * cells)
     lone = np.flatnonzero((counts == 1)[cell])
@@ -48,7 +48,8 @@ def scatter(ax: Any, x: Array, y: Array, *, colour: str = COLOURS[0], cells: int
     ax.scatter(x[lone], y[lone], s=4, color=colour, alpha=0.7, linewidths=0, rasterized=True)
 
 
-def _cells(values: Array, count: int) -> tuple[Array, float, float]:
+def binned(values: Array, count: int) -> tuple[Array, float, float]:
+    """Each value's place among `count` equal bins, and the ends of those."""
     low, high = float(values.min()), float(values.max())
     if high == low:
         pad = abs(low) / 20 or 0.5

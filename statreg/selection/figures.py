@@ -138,7 +138,7 @@ def _surface(axes: Any, table: pd.DataFrame, names: list[str], logged: set[str],
         rows, columns = (
             [label_text(float(f"{v:.3g}") if isinstance(v, float) else v) for v in axis] for axis in cells.axes
         )
-        heat_map(axes, cells.to_numpy(), rows, columns, scale_label=metric.label, cell_format=None)
+        heat_map(axes, cells.to_numpy(), rows, columns, scale_label=metric.label, numbers=False)
         x, y = cells.columns.get_loc(table[names[0]].iloc[0]), cells.index.get_loc(table[names[1]].iloc[0])
     else:
         across, up = _positions(axes, "x", table[names[0]]), _positions(axes, "y", table[names[1]])

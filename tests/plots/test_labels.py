@@ -71,6 +71,13 @@ def test_long_names_fit(name):
     assert faults(figure) == []
 
 
+def test_limits_set_afterwards_keep_their_ticks():
+    figure = FIT.plot("residuals")
+    plt.close(figure)
+    figure.axes[0].set_ylim(0, 100)
+    assert figure.axes[0].get_yticks()[[0, -1]].tolist() == [0, 100]
+
+
 def test_a_plot_that_fails_leaves_no_figure_open():
     before = plt.get_fignums()
     with pytest.raises(sr.UnsupportedError, match="no leverages"):

@@ -72,7 +72,8 @@ def _curves(effects: Any, tidy: pd.DataFrame, along: str, others: list[str], ref
             }
             if len(lines) > MOST_SERIES:
                 rows = np.array(list(parts.values()))
-                thin_lines(axes, x[rows], figures[0][rows], color=COLOURS[0], linewidth=0.8, alpha=0.5)
+                drawn = thin_lines(axes, x[rows], figures[0][rows], color=COLOURS[0], linewidth=0.8, alpha=0.5)
+                legend(axes, [drawn], [f"Each of {len(parts):,} values"], series[0])
             else:
                 colours = dict(zip(lines, COLOURS, strict=False))
                 handles = [
