@@ -1,37 +1,64 @@
 """A learner, from a data frame to predictions, beside the same estimator in a scikit-learn pipeline."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import statreg as sr
-from benchmarks.harness import Job
+from benchmarks.harness import at_each_size
 from benchmarks.simulate import regression_table, right_side
 
-
-def ours(formula, estimator, data):
-    return sr.learner(formula, data, estimator()).fitted
-
-
-def pipeline(formula, estimator, data):
-    from sklearn.compose import make_column_transformer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder
-
-    *numbers, factor = formula.split(" ~ ")[1].split(" + ")
-    encoder = OneHotEncoder(drop="first", sparse_output=False)
-    model = make_pipeline(make_column_transformer(("passthrough", numbers), (encoder, [factor])), estimator())
-    return model.fit(data, data["y"]).predict(data)
+FORMULA = f"y ~ {right_side(10, (8,))}"
+COLUMNS = FORMULA.split(" ~ ")[1].split(" + ")
+table = partial(regression_table, numbers=10, levels=(8,), text=True)
 
 
 def boosting():
     from sklearn.ensemble import HistGradientBoostingRegressor
 
-    return HistGradientBoostingRegressor(max_iter=50, random_state=0)
+    return HistGradientBoostingRegressor(max_iter=20, random_state=0)
 
 
-def job(rows):
-    formula = f"y ~ {right_side(10, (8,))}"
-    data, peers = partial(regression_table, rows, 10, (8,)), {"scikit-learn": partial(pipeline, formula, boosting)}
-    return Job(f"Boosting behind a formula, {rows:,} rows", data, partial(ours, formula, boosting), peers)
+def ours(data):
+    return sr.learner(FORMULA, data, boosting())
 
 
-JOBS = [job(500), job(100_000)]
+def pipeline(data):
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    encoder = OneHotEncoder(drop="first", sparse_output=False)
+    columns = make_column_transformer(("passthrough", COLUMNS[:-1]), (encoder, COLUMNS[-1:]))
+    return make_pipeline(columns, boosting()).fit(data[COLUMNS], data["y"])
+
+
+@lru_cache(2)
+def fitted(model):
+    return model(table(2000))
+
+
+def our_importance(data):
+    fitted(ours).importance(data)
+
+
+def their_importance(data):
+    from sklearn.inspection import permutation_importance
+
+    permutation_importance(fitted(pipeline), data[COLUMNS], data["y"], n_repeats=3)
+
+
+JOBS = [
+    *at_each_size(
+        "Boosting behind a formula",
+        table,
+        lambda data: ours(data).fitted,
+        {"scikit-learn": lambda data: pipeline(data).predict(data)},
+    ),
+    *at_each_size(
+        "A learner's predict",
+        table,
+        lambda data: fitted(ours).predict(data),
+        {"scikit-learn": lambda data: fitted(pipeline).predict(data)},
+    ),
+    # It predicts each row 34 times, which on 1M rows is the job above for half a minute.
+    *at_each_size("A learner's importance", table, our_importance, {"scikit-learn": their_importance}, most=20_000),
+]

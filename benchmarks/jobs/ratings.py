@@ -22,7 +22,9 @@ def rating_table(ratings):
 
 
 def ours(data):
-    return sr.ratings.recommender(data, kind="item", k=COUNTS).rmse
+    """The least RMSE. With few ratings it is not comparable, as the folds differ and the biases shrink differently."""
+    rmse = sr.ratings.recommender(data, kind="item", k=COUNTS, damping=0).rmse
+    return rmse if len(data) > 1000 else None
 
 
 def surprise(data):
@@ -88,8 +90,8 @@ JOBS = [
         lambda data: sr.ratings.bayesian_average(data["stars"], data["trials"], prior_mean=3, prior_count=5),
         {"pandas arithmetic": lambda data: (data["stars"] * data["trials"] + 3 * 5) / (data["trials"] + 5)},
     ),
-    # The answer is the least RMSE. The biases shrink differently, which matters where ratings are few.
-    *at_each_size("Recommender", rating_table, ours, {"scikit-surprise": surprise}, answer_rtol=0.15),
+    # On 1M ratings, ours takes half a minute, most of it in scikit-surprise, and its own search takes far longer.
+    *at_each_size("Recommender", rating_table, ours, {"scikit-surprise": surprise}, answer_rtol=0.1, most=20_000),
     *at_each_size(
         "A recommender's predict",
         pairs,

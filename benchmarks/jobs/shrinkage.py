@@ -46,12 +46,12 @@ def scikit_learn(l1_ratio, data):
 
 
 def glmnet(columns, y, options):
-    code = f"""{columns}; f <- cv.glmnet(X, d${y}, {options})
-        cor(predict(f, X, s = 'lambda.min', type = 'response'), d${y})[1]"""
+    code = f"""{columns}; f <- cv.glmnet(X, d${y}, {options}); p <- predict(f, X, s = 'lambda.min', type = 'response')
+        if (nrow(X) > ncol(X)) cor(p, d${y})[1]"""
     return R(code, GLMNET)
 
 
-def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, right=None, slow=(), rtol=0.02):
+def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, right=None, slow=()):
     """At `rows`, or else at each size."""
     y = RESPONSES[family]
     matrix = "sparse.model.matrix" if levels else "model.matrix"
@@ -59,7 +59,7 @@ def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, r
     peers = {"glmnet": glmnet(f"X <- {columns}", y, f"family = '{family}', alpha = {l1_ratio}")}
     if family == "gaussian" and right is None:
         peers["scikit-learn"] = partial(scikit_learn, l1_ratio)
-    options = {"slow": {label: peers.pop(label) for label in slow}, "answer_rtol": rtol}
+    options = {"slow": {label: peers.pop(label) for label in slow}, "answer_rtol": 0.02}
     model = {0: sr.ridge, 1: sr.lasso}.get(l1_ratio, partial(sr.elastic_net, l1_ratio=l1_ratio))
     fit, data = partial(ours, model, f"{y} ~ {right or '.'}", family=family), partial(table, numbers, levels, family)
     if rows is None:
@@ -88,7 +88,7 @@ def fitted_lasso():
 
 
 def predicted(data):
-    return fitted_lasso().predict(data) is None or None
+    fitted_lasso().predict(data)
 
 
 PREDICT = R(
@@ -108,10 +108,10 @@ JOBS = [
     *net("Elastic net, 20k rows, 66 terms", 66, rows=20_000, l1_ratio=0.5),
     *net("Lasso, 20k rows, 5 numbers, 1,000 levels", 5, (1000,), rows=20_000, slow=["scikit-learn"]),
     *net("Lasso, 3k rows, 1,000 terms", 1000, rows=3000, slow=["scikit-learn"]),
-    # With more columns than rows, the fit depends on the folds, which differ.
-    *net("Lasso, 150 rows, 2,000 terms", 2000, rows=150, slow=["scikit-learn"], rtol=1),
-    *net("Logistic lasso, 150 rows, 2,000 terms", 2000, rows=150, family="binomial", rtol=1),
-    *net("Logistic ridge, 150 rows, 2,000 terms", 2000, rows=150, family="binomial", l1_ratio=0, rtol=1),
+    # With more columns than rows, the fit depends on the folds, which differ, so answers are not compared.
+    *net("Lasso, 150 rows, 2,000 terms", 2000, rows=150, slow=["scikit-learn"]),
+    *net("Logistic lasso, 150 rows, 2,000 terms", 2000, rows=150, family="binomial"),
+    *net("Logistic ridge, 150 rows, 2,000 terms", 2000, rows=150, family="binomial", l1_ratio=0),
     *net("Logistic lasso, 500 rows, 20 terms", 20, rows=500, family="binomial"),
     *net("Logistic lasso, 20k rows, 5 numbers, 200 levels", 5, (200,), rows=20_000, family="binomial"),
     *net("Poisson lasso, 20k rows, 20 terms", 20, rows=20_000, family="poisson"),

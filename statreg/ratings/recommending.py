@@ -13,6 +13,7 @@ from statreg.core.errors import DataError, DataWarning, OptionError, counted, di
 from statreg.core.jobs import run_jobs
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public, real_number, whole_number
+from statreg.core.tabular import frame_of
 from statreg.formula.columns import factor_from_series
 from statreg.formula.model_frame import LARGEST_VALUE
 from statreg.formula.values import label
@@ -171,9 +172,17 @@ class Recommender(Writable):
         folds = self._plan.make(pd.DataFrame(index=range(len(model.ratings))))
         sums = np.array(run_jobs(score, list(folds), label="Folds"))
         errors, influences = rmse.pooled(sums[:, 0])
-        grid = pd.MultiIndex.from_product([self._counts, self._dampings], names=["k", "damping"]).to_frame(index=False)
-        grid = grid.assign(rmse=errors, std_error=standard_error(influences), mae=mae.pooled(sums[:, 1])[0])
-        return grid.loc[grid.groupby("k")["rmse"].idxmin()].reset_index(drop=True)
+        chosen = errors.reshape(len(self._counts), -1).argmin(axis=1)
+        best = chosen + len(self._dampings) * np.arange(len(chosen))
+        return frame_of(
+            {
+                "k": np.array(self._counts),
+                "damping": np.array(self._dampings)[chosen],
+                "rmse": errors[best],
+                "std_error": standard_error(influences)[best],
+                "mae": mae.pooled(sums[:, 1])[0][best],
+            }
+        )
 
     def _estimates(self, codes: Array) -> Array:
         return self._model.predict(codes, np.array([self.k]), np.array([self.damping]))[:, 0, 0]

@@ -107,8 +107,8 @@ class LocalRegression:
     def fits(self) -> tuple[Surface, tuple[float, float, float], float]:
         """The surface, and the traces and residual scale that go with it.
 
-        scikit-misc's robust mode corrupts memory when most residuals are zero, and counts prior weights twice in the scale.
-        So Cleveland's (1979) reweighting is done here, and the scale is that of a plain fit to the pseudo-values.
+        The library's robust mode corrupts memory when most residuals are zero, and counts prior weights twice in the
+        scale. So Cleveland's (1979) reweighting is done here, and the scale is that of a plain fit to pseudo-values.
         """
         self._refuse_what_would_crash()
         surface = self._fit(self.response, self.weights, statistics=not self.robust)
