@@ -40,6 +40,9 @@ class Layout:
     def wide(self) -> Active:
         return Active(term for term, columns in enumerate(self.by_term) if len(columns) > 1)
 
+    def of_terms(self, terms: Active) -> Array:
+        return np.concatenate([self.by_term[term] for term in sorted(terms)])
+
     def chosen(self, active: Active) -> Array:
         wanted = np.zeros(len(self.by_term) + 1, dtype=bool)
         wanted[[*active, -1]] = True

@@ -20,7 +20,7 @@ from statreg.selection.metrics import Metric, choose_metric, standard_error
 from statreg.selection.result import Selection, select
 from statreg.selection.sample import searchable
 from statreg.selection.search import Choice, TermSearch
-from statreg.selection.stepwise import SCREENING_ALPHA, Stepwise
+from statreg.selection.stepwise import SCREENING
 from statreg.selection.submodels import Submodel, Submodels
 
 RULES = {"1se": "the one-standard-error rule", "min": "the least error"}
@@ -85,10 +85,8 @@ class SizeSearch(TermSearch):
     def descending(self, models: Submodels, scope: Active) -> Iterator[Submodel]:
         """From all of `scope` down to one term, or to those that must stay."""
 
-    def for_splitting(self) -> TermSearch:
-        if self.size is None:
-            return Stepwise(direction="backward", criterion="p", alpha=SCREENING_ALPHA)
-        return Elimination(size=self.size)
+    def for_splitting(self, models: Submodels) -> TermSearch:
+        return SCREENING if self.size is None else Elimination(size=self.size)
 
     def curve(self, models: Submodels, scope: Active, n_jobs: Any) -> Curve:
         folds, metric = self.folds(models.sample), models.metric(self.metric)

@@ -151,7 +151,7 @@ class Evaluation(Writable):
         if unseen := int(self._held.unseen.sum()):
             notes.append(
                 f"{counted(unseen, 'held-out row')} had a level that the training rows lacked. It was scored as "
-                "their commonest level."
+                f"their {'typical' if self._fit.absorbed else 'commonest'} level."
             )
         return tuple(notes)
 

@@ -153,7 +153,7 @@ class Pruning(TermSearch):
     def _by_vif(self, candidates: Candidates, correlations: Array, layout: Layout) -> Iterator[tuple[int, float]]:
         active, unswept, swept = candidates.everything, Swept(correlations, np.zeros(len(correlations), bool)), None
         while terms := candidates.droppable(active):
-            chosen = np.concatenate([layout.by_term[term] for term in sorted(active)])
+            chosen = layout.of_terms(active)
             swept = swept or unswept.swept(chosen, 1)
             inflation = np.where(swept.estimated, -swept.matrix.diagonal(), np.inf)[layout.firsts]
             for term in layout.wide & active:

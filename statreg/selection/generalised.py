@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.errors import FitError
+from statreg.core.parallel import spans
 from statreg.selection.candidates import Active
 from statreg.selection.columns import Columns, ColumnSubmodels
 from statreg.selection.linear import LinearSubmodels
@@ -27,6 +28,7 @@ LEAST_ROWS = 500
 SAFETY = 3.0
 # Near ties for the weakest term are many, and either test would order them fairly.
 SAFETY_OF_WEAKEST = 1.1
+ADDED_AT_ONCE = 24
 
 
 class _Position(NamedTuple):
@@ -92,34 +94,37 @@ class GeneralisedSubmodels(ColumnSubmodels):
     def neighbours(self, model: Submodel, terms: Sequence[int]) -> list[Submodel]:
         if model.solution.settled and (new := [term for term in terms if model.active ^ {term} not in self._fits]):
             linear, start = self._linearised(model)
-            self._drop_each(model, start, [term for term in new if term in model.active])
+            entering = [term for term in new if term not in model.active]
+            self._fit_within(model, start, [model.active - {term} for term in new if term in model.active])
+            for run in (entering[part] for part in spans(len(entering), ADDED_AT_ONCE) if len(entering) > 1):
+                self._fit_within(model, reduce(linear.moved, run, start), [model.active | {term} for term in run])
             for term in new:
                 if model.active ^ {term} not in self._fits:
                     self.fit(model.active ^ {term}, linear.moved(start, term).solution.coefficients)
         return [self.fit(model.active ^ {term}) for term in terms]
 
-    def _drop_each(self, model: Submodel, start: Submodel, terms: Sequence[int]) -> None:
-        """Fit these models all at once, where the deviance is the whole likelihood and no column is aliased."""
-        (products, swept, _), layout, family = start.solution, self.columns.layout, model.solution.family
-        chosen, plain = layout.chosen(model.active), self.known_dispersion and not family.extra_parameters
-        if not (terms and plain and start.rank == len(chosen) > 1 and swept.inflation < QR_ABOVE):
+    def _fit_within(self, model: Submodel, larger: Submodel, sets: Sequence[Active]) -> None:
+        """Fit these all at once from a `larger` linearised model, if the deviance is the whole likelihood."""
+        (products, swept, _), layout, family = larger.solution, self.columns.layout, model.solution.family
+        chosen, plain = layout.chosen(larger.active), self.known_dispersion and not family.extra_parameters
+        if not (sets and plain and larger.rank == len(chosen) > 1 and swept.inflation < QR_ABOVE):
             return
         rows, shift, scale = self.columns.rows, products.shift[chosen], products.scale[chosen]
         rows = replace(rows, design=rows.design.select(chosen).shifted(shift))
         position, inverse = (
-            model.solution.coefficients[chosen],
-            -swept.matrix[chosen][:, chosen] / scale / scale[:, None],
+            larger.solution.coefficients[chosen],
+            -swept.matrix[chosen][:, chosen] / np.outer(scale, scale),
         )
         position[0] += shift @ position
-        groups = [chosen.searchsorted(layout.by_term[term]) for term in terms]
+        groups = [chosen.searchsorted(layout.of_terms(larger.active - active)) for active in sets]
         deviances, positions = fits_without(rows, family, position, inverse, model.deviance, groups)
-        coefficients = np.zeros((len(terms), len(layout.owners)))
+        coefficients = np.zeros((len(sets), len(layout.owners)))
         coefficients[:, chosen] = positions
         coefficients[:, 0] -= positions @ shift
-        for term, group, deviance, own in zip(terms, groups, deviances.tolist(), coefficients, strict=True):
+        for active, group, deviance, own in zip(sets, groups, deviances.tolist(), coefficients, strict=True):
             if not math.isnan(deviance):
-                active, solution = model.active - {term}, _Position(own, family, True, True)
-                self._fits[active] = Submodel(active, model.rank - len(group), deviance, deviance, solution)
+                solution = _Position(own, family, True, True)
+                self._fits[active] = Submodel(active, larger.rank - len(group), deviance, deviance, solution)
 
     @cached_property
     def _latest(self) -> dict[Active, tuple[LinearSubmodels, Submodel]]:
@@ -160,12 +165,8 @@ class GeneralisedSubmodels(ColumnSubmodels):
         dispersion = 1.0 if self.known_dispersion else model.deviance / self.sample.rows
         deviance = np.maximum(model.deviance + change, 1e-300)
         bounds = loss(Moves(model, terms, rough.rank, deviance, model.misfit + change / dispersion))
-        leader, least = 0, math.inf
-        for i in np.argsort(bounds, kind="stable").tolist():
-            if bounds[i] > least:
-                break
-            least, leader = min((least, leader), (super().best(model, terms[i : i + 1], loss)[1], i))
-        return terms[leader], least
+        _, least = super().best(model, [terms[first := int(np.fmin(bounds, np.inf).argmin())]], loss)
+        return super().best(model, [term for i, term in enumerate(terms) if bounds[i] <= least or i == first], loss)
 
     def _estimated(self, columns: Array) -> tuple[Solution, Array, float, float]:
         rows = self.columns.select(columns).rows

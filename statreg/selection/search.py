@@ -70,7 +70,7 @@ class TermSearch(Search):
     def choose(self, models: Submodels, scope: Active, n_jobs: Any = 1) -> Choice:
         """Among the terms in `scope`."""
 
-    def for_splitting(self) -> "TermSearch":
+    def for_splitting(self, models: Submodels) -> "TermSearch":
         """Any search on one half gives valid tests on the other, so a slow one may stand a quicker one in."""
         return self
 

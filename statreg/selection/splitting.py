@@ -92,7 +92,7 @@ def split_tests(sample: Sample, search: TermSearch, chosen: Any, candidates: Can
     plan = FoldPlan(groups=groups or None, repeats=search.splits, seed=search.seed)
     searching, halves = submodels(sample, candidates).for_splitting(plan)
     testing = searching if sample.recipe.covariance.is_default else submodels(sample, candidates, tests=True)
-    task = partial(_one_split, search.for_splitting(), searching, testing, halves)
+    task = partial(_one_split, search.for_splitting(searching), searching, testing, halves)
     with searching.threads():
         results = run_jobs(task, range(search.splits), n_jobs=n_jobs, label="Splits")
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,12 +19,10 @@ from statreg.selection.metrics import Metric, choose_metric
 from statreg.selection.result import Selection, select
 from statreg.selection.sample import searchable
 from statreg.selection.search import Choice, TermSearch
-from statreg.selection.submodels import Moves, Submodel, Submodels
+from statreg.selection.submodels import Moves, RefittedSubmodels, Submodel, Submodels
 
 # A gain in AIC no larger than this is rounding error.
 LEAST_GAIN = 1e-7
-# On each half that is split off for p-values, steps at this level stand in for a slower search.
-SCREENING_ALPHA = 0.05
 
 # Each set of terms that a search visits, with its criterion.
 Steps = Iterator[tuple[Active, float]]
@@ -109,8 +107,8 @@ class Stepwise(TermSearch):
     def uses_tests(self) -> bool:
         return self.criterion == "p"
 
-    def for_splitting(self) -> TermSearch:
-        return replace(self, criterion="p", alpha=SCREENING_ALPHA) if self.criterion == "cv" else self
+    def for_splitting(self, models: Submodels) -> TermSearch:
+        return SCREENING if self.criterion == "cv" or isinstance(models, RefittedSubmodels) else self
 
     def choose(self, models: Submodels, scope: Active, n_jobs: Any = 1) -> Choice:
         first = models.candidates.kept if self.direction == "forward" else scope
@@ -197,6 +195,10 @@ class Stepwise(TermSearch):
             if not metric.sign * (tried[best] - score) < margin:
                 return
             active, score = active ^ {terms[best]}, tried[best]
+
+
+# On each half that is split off for p-values, this stands in for a slower search.
+SCREENING = Stepwise(direction="backward", criterion="p")
 
 
 def _neighbour_sums(metric: Metric, active: Active, terms: Sequence[int], models: Submodels) -> Array:

@@ -18,7 +18,7 @@ from statreg.core.errors import StatregError, UnsupportedError
 from statreg.core.estimates import Estimates
 from statreg.core.protocols import is_parametric
 from statreg.inference.wald import columns_test
-from statreg.selection.candidates import Active, Candidates, reads_response
+from statreg.selection.candidates import Active, Candidates, coding_is_stable, reads_response
 from statreg.selection.folds import FoldPlan, Folds
 from statreg.selection.metrics import Metric, choose_metric
 from statreg.selection.sample import Sample
@@ -301,7 +301,10 @@ class RefittedSubmodels(Submodels):
         return likelihood is not None and likelihood.family.fixed_dispersion
 
     def weakest(self, model: Submodel, terms: Sequence[int]) -> tuple[int, float]:
-        if self._tests_by_deviance:
+        # For least squares the Wald test is the F test, unless a drop would free or recode other columns.
+        refit = model.solution
+        same = refit.is_least_squares and refit.estimates.null_space is None and coding_is_stable(refit.encoder)
+        if self._tests_by_deviance and not same:
             return super().weakest(model, terms)
         evidence = self._evidence(model, terms)
         term = max(reversed(terms), key=evidence.__getitem__)

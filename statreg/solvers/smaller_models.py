@@ -15,18 +15,19 @@ from statreg.solvers.families import Family
 from statreg.solvers.irls import CACHE_ROWS, Observations
 
 MOST_ROUNDS = 12
-# Of the deviance that a model has still to lose, as a share of the dispersion plus all that dropping its columns costs.
+# Of the deviance that a model has still to lose, as a share of the dispersion plus its gap to the reference.
 TOLERANCE = 1e-10
 # Expanding factors into more columns than this for each model costs more than separate fits.
 MOST_COLUMNS_EACH = 12
 
 
 def fits_without(
-    rows: Observations, family: Family, position: Array, inverse: Array, least: float, groups: Sequence[Array]
+    rows: Observations, family: Family, position: Array, inverse: Array, reference: float, groups: Sequence[Array]
 ) -> tuple[Array, Array]:
     """The deviance and coefficients without each group of columns. A deviance of NaN needs a fit of its own.
 
-    `position` holds the fit's coefficients, `inverse` their covariance before any dispersion, and `least` its deviance.
+    `position` is near the coefficients with all columns, and `inverse` their covariance before any dispersion.
+    `reference` is the deviance that the models are to be compared with.
     """
     found, positions = np.full(len(groups), np.nan), np.tile(position, (len(groups), 1))
     if rows.design.width - len(rows.design.blocks) > MOST_COLUMNS_EACH * len(groups):
@@ -51,7 +52,7 @@ def fits_without(
             change = earlier_scores - scores
             lengths *= np.vecdot(earlier_steps, change) / np.vecdot(earlier_steps - steps, change)
         gains = lengths * np.vecdot(scores, steps)
-        settled = np.abs(gains[live]) <= TOLERANCE * (least / rows.count + deviances[live] - least)
+        settled = np.abs(gains[live]) <= TOLERANCE * (reference / rows.count + np.abs(deviances[live] - reference))
         found[live[settled]] = (deviances - gains)[live[settled]]
         positions[live] += lengths[live, None] * steps[live]
         live = live[~settled & np.isfinite(deviances[live]) & (lengths[live] > 0.1) & (lengths[live] < 100)]

@@ -80,9 +80,9 @@ def test_a_limit_reaches_zero_at_the_level_of_the_p_value():
     "model", [partial(sr.lm, "y ~ poly(a, 2) + scale(b) + g"), partial(sr.glm, "event ~ a + g", family="binomial")]
 )
 def test_the_fast_tests_equal_plain_refitting(model, monkeypatch):
-    fast = sr.step(model(TABLE), splits=5).tidy()
+    fast = sr.rfe(model(TABLE), 2, splits=5).tidy()
     monkeypatch.setattr(splitting, "submodels", RefittedSubmodels)
-    pd.testing.assert_frame_equal(fast, sr.step(model(TABLE), splits=5).tidy(), rtol=1e-6)
+    pd.testing.assert_frame_equal(fast, sr.rfe(model(TABLE), 2, splits=5).tidy(), rtol=1e-6)
 
 
 def test_clustered_noise_is_not_significant():
