@@ -120,7 +120,10 @@ def _results(fit: Fit) -> Iterator[tuple[str, Finding | None]]:
     elif evidence.is_exact:
         obstacle = skipped("the fit is exact")
     for name, rule in _OF_RESIDUALS.items():
-        if obstacle is None:
+        # Each of a few events stands out so far that it would pass for a pattern, or for an influential row.
+        if name in ("curvature", "independence", "influence") and evidence.is_sparse:
+            yield name, skipped("there are too few events")
+        elif obstacle is None:
             yield name, rule(evidence)
         elif name not in ("dispersion", "zeros"):
             yield name, obstacle

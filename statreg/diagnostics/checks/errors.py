@@ -2,17 +2,7 @@
 
 import numpy as np
 
-from statreg.diagnostics.checks.evidence import (
-    ALPHA,
-    FEW_EVENTS,
-    PATTERN_ROWS,
-    Evidence,
-    Finding,
-    graded,
-    passed,
-    problem,
-    skipped,
-)
+from statreg.diagnostics.checks.evidence import ALPHA, PATTERN_ROWS, Evidence, Finding, graded, passed, problem, skipped
 from statreg.diagnostics.normality import normality_test, shape
 from statreg.diagnostics.residuals import sample_rows
 from statreg.diagnostics.serial import autocorrelation
@@ -73,8 +63,6 @@ def check_independence(evidence: Evidence) -> Finding:
         return skipped("it allows for rows that belong together" if fit.spec.grouping else "it is not assumed")
     if evidence.df < 8:
         return skipped("there are too few rows")
-    if evidence.is_sparse:
-        return skipped(FEW_EVENTS)
     # Clipping stops two wild neighbours from passing for a pattern.
     limit = 4 * np.sqrt(np.mean(evidence.pearson[evidence.sample] ** 2))
     correlation = autocorrelation(np.clip(evidence.pearson, -limit, limit))

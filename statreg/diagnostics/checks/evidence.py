@@ -19,7 +19,7 @@ ALPHA = 0.002
 # A pattern large enough to matter shows plainly in this many rows. Single rows are sought among all of them.
 PATTERN_ROWS = 20_000
 LEAST_EVENTS = 3.0
-FITTED, FEW_EVENTS = "the fitted value", "there are too few events"
+FITTED = "the fitted value"
 
 Status = Literal["problem", "passed", "skipped"]
 Severity = Literal["high", "moderate", "low", ""]
@@ -116,7 +116,6 @@ class Evidence(Residuals):
 
     @property
     def is_sparse(self) -> bool:
-        """Whether each event stands out so far that it would pass for a pattern, or for an influential row."""
         return self.events is not None and self.events < LEAST_EVENTS * self.slopes
 
     def labels(self, positions: Array) -> list[Hashable]:

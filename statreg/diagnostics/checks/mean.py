@@ -8,17 +8,7 @@ import numpy as np
 from statreg.core.arrays import Array, take
 from statreg.core.distributions import chi_squared_p_value, f_p_value
 from statreg.diagnostics.auxiliary import unit_cholesky
-from statreg.diagnostics.checks.evidence import (
-    ALPHA,
-    FEW_EVENTS,
-    FITTED,
-    Evidence,
-    Finding,
-    graded,
-    passed,
-    problem,
-    skipped,
-)
+from statreg.diagnostics.checks.evidence import ALPHA, FITTED, Evidence, Finding, graded, passed, problem, skipped
 from statreg.formula.model_frame import groupings
 from statreg.formula.syntax import quote
 from statreg.solvers.crossprod import cross_products, gram
@@ -47,8 +37,6 @@ def check_curvature(evidence: Evidence) -> Finding:
         return skipped("there is no numeric predictor")
     if evidence.design.rows - evidence.design.width < 8:
         return skipped("there are too few rows")
-    if evidence.is_sparse:
-        return skipped(FEW_EVENTS)
     curves = list(_curves(evidence, names))
     if not curves:
         return passed("No clear curve is left in the residuals.")

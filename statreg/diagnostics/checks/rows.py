@@ -8,17 +8,7 @@ import numpy as np
 from statreg.core.arrays import Array
 from statreg.core.distributions import t_critical, t_p_value
 from statreg.core.errors import counted
-from statreg.diagnostics.checks.evidence import (
-    ALPHA,
-    FEW_EVENTS,
-    Evidence,
-    Finding,
-    graded,
-    name_rows,
-    passed,
-    problem,
-    skipped,
-)
+from statreg.diagnostics.checks.evidence import ALPHA, Evidence, Finding, graded, name_rows, passed, problem, skipped
 from statreg.diagnostics.outliers import unit_pulls
 from statreg.diagnostics.residuals import KNOWN_DISPERSION
 
@@ -62,8 +52,6 @@ def check_influence(evidence: Evidence) -> Finding:
         return skipped("it has no leverages")
     if evidence.df < 3:
         return skipped("there are too few rows")
-    if evidence.is_sparse:
-        return skipped(FEW_EVENTS)
     hat, student = evidence.influence["hat"], _studentised(evidence)
     # DFFITS bounds every DFBETAS, so only these rows need expanding.
     odds = hat / (1 - hat)

@@ -1,7 +1,8 @@
 """Whether the errors vary as much as the model says, everywhere."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,22 +20,26 @@ LEAST_DISPERSION = 1.25
 LEAST_GROUP = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Pattern:
-    """`ratio` is of the residual SD where it is high to where it is low."""
-
-    name: str
-    verb: str
-    ratio: float
-
-
-class _Grouping(NamedTuple):
-    """`spreads` are the residuals' SDs, up to a factor, in the bands of a number or the levels of a factor."""
+    """`spreads` are the residuals' SDs, up to a factor, in the `ordered` bands of a number or a factor's levels."""
 
     name: str
     ordered: bool
     spreads: Array
     p_value: float
+
+    @cached_property
+    def ratio(self) -> float:
+        # Among many levels, the two extremes owe too much to chance.
+        low, high = np.quantile(self.spreads, [0.1, 0.9] if len(self.spreads) > 10 else [0, 1])
+        return min(float(high / low), 99)
+
+    @property
+    def verb(self) -> str:
+        slope = np.corrcoef(np.arange(len(self.spreads)), self.spreads)[0, 1]
+        verb = "grows with" if slope > 0.75 else "falls with" if slope < -0.75 else "changes with"
+        return verb if self.ordered else "differs between levels of"
 
 
 def check_variance(evidence: Evidence) -> Finding:
@@ -42,11 +47,10 @@ def check_variance(evidence: Evidence) -> Finding:
         return skipped("it does not assume a pattern of variance")
     if evidence.family in ("binomial", "poisson") or (evidence.fit.outcome == "binary" and evidence.is_zero_one):
         return skipped("its variance is set by its mean")
-    groupings = _groupings(evidence)
-    if not groupings:
+    patterns = _patterns(evidence)
+    if not patterns:
         return skipped("there are too few rows, or no predictor")
-    patterns = (_pattern(one) for one in groupings if one.p_value * len(groupings) < ALPHA)
-    real = [one for one in patterns if one.ratio >= NARROW_SD_RATIO]
+    real = [one for one in patterns if one.p_value * len(patterns) < ALPHA and one.ratio >= NARROW_SD_RATIO]
     if not real:
         return passed("There is no clear sign of unequal variance.")
     worst = max(real, key=lambda one: one.ratio ** (1.3 if one.name == FITTED else 1))
@@ -82,7 +86,7 @@ def _variance_remedy(evidence: Evidence, pattern: _Pattern) -> str:
     return "weights= in inverse proportion to the variance"
 
 
-def _groupings(evidence: Evidence) -> list[_Grouping]:
+def _patterns(evidence: Evidence) -> list[_Pattern]:
     """Levene's test between the levels of each factor, and between bands of each number."""
     residuals = evidence.pearson[evidence.sample]
     if evidence.influence is not None:
@@ -112,17 +116,8 @@ def _groupings(evidence: Evidence) -> list[_Grouping]:
             between, within = counts @ (means - sums.sum() / rows) ** 2, squares.sum() - sums @ means
             df = len(counts) - 1, rows - len(counts)
             p_value = float(f_p_value(between / df[0] / (within / df[1]), *df))
-            found.append(_Grouping(name, name not in factors, means if one_shape else np.sqrt(means), p_value))
+            found.append(_Pattern(name, name not in factors, means if one_shape else np.sqrt(means), p_value))
     return found
-
-
-def _pattern(grouping: _Grouping) -> _Pattern:
-    name, ordered, spreads, _ = grouping
-    # Among many levels, the two extremes owe too much to chance.
-    low, high = np.quantile(spreads, [0.1, 0.9] if len(spreads) > 10 else [0, 1])
-    slope = np.corrcoef(np.arange(len(spreads)), spreads)[0, 1]
-    verb = "grows with" if slope > 0.75 else "falls with" if slope < -0.75 else "changes with"
-    return _Pattern(name, verb if ordered else "differs between levels of", min(float(high / low), 99))
 
 
 def _error_ratios(evidence: Evidence) -> Array | None:
