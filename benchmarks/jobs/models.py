@@ -207,7 +207,7 @@ def robust_jobs():
             "Quantile 0.7, 20k rows, a factor of 600 levels",
             partial(table, 20_000, (600,)),
             ours("rq", f"y ~ {TERMS}", tau=0.7),
-            # Its sparse method has no kernel errors, so it is spared any.
+            # Some levels are too small for its errors, so it is spared any.
             {"quantreg": R(f"coef(rq(y ~ {TERMS}, 0.7, d, method = 'sfn'))[6]", ("quantreg",))},
             answer_rtol=RTOL,
         ),

@@ -99,7 +99,7 @@ class LevelLikelihood(ABC):
         # Each span makes a whole information matrix, so a wide design needs long ones.
         size = max(_SPAN_ROWS, 100 * self.design.width)
         parts = in_threads(partial(self._derivatives, position), spans(self.design.rows, size))
-        return Derivatives(*reduce(add_each, parts))
+        return reduce(lambda total, part: Derivatives(*add_each(total, part)), parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,8 @@ class Columns:
         wide = [block for block in blocks if block.by_cell and len(block.columns) > crossprod.NARROW_FACTOR]
         most = crossprod.SMALL_DESIGN if wide else CHUNK_ELEMENTS
         self.matrix = design.dense().T if design.rows * design.width <= most else None
-        self.indicators = max((b.columns for b in wide if np.ndim(b.coding) == 1), key=len, default=np.arange(0))
+        indicators = (block.columns for block in wide if block.coding is not None and block.coding.ndim == 1)
+        self.indicators = max(indicators, key=len, default=np.arange(0))
 
     def times(self, coefficients: Array) -> Array:
         return self.design.times(coefficients) if self.matrix is None else np.asarray(coefficients @ self.matrix)

@@ -68,7 +68,7 @@ class QuantileSolver:
     def _reach(self) -> Array:
         """In proportion to how far each row's fitted value can be out."""
         squares = row_quadratic_forms(self.columns.design, self.plain.bread)
-        return np.sqrt(np.maximum(squares, 1e-12 * squares.mean()))
+        return np.sqrt(np.maximum(squares, 1e-12 * float(squares.mean())))
 
     def _by_banding(self, tau: float, position: Array, size: int) -> tuple[Array, bool] | None:
         """Rows far above the pilot fit become one row, as do those far below. That is exact if none changes side."""

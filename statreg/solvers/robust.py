@@ -70,7 +70,7 @@ def m_estimate(problem: Problem, plain: Solution, norm: Norm) -> RobustSolution:
     last_step = last_gradient = last_move = position
     floor = 1e-13 * typical_size(response if root is None else response * root)
     for _ in range(MAX_ITERATIONS):
-        residuals = response - columns.times(position)
+        residuals = response - (fitted := columns.times(position))
         scaled = residuals if root is None else residuals * root
         if (scale := median(np.abs(scaled)) / NORMAL_MAD) <= floor:
             return RobustSolution(conditioner.restore(position)[plain.kept], 0.0)
@@ -78,7 +78,8 @@ def m_estimate(problem: Problem, plain: Solution, norm: Norm) -> RobustSolution:
         gradient = columns.transposed_times(weights * residuals)
         step = columns.solver(weights)(gradient)
         # A step is measured in standard errors, which a few vast residuals cannot inflate.
-        if converged := (size := math.sqrt(abs(step @ gradient))) <= 1e-8 * scale + floor * math.sqrt(problem.count):
+        size, rounding = math.sqrt(abs(step @ gradient)), 1e-15 * math.sqrt(sum_of_squares(fitted, weights))
+        if converged := size <= 1e-8 * scale + rounding:
             break
         move = step
         # Close in, the steps shrink at a steady rate, and Anderson's extrapolation skips ahead along them.

@@ -51,13 +51,18 @@ def test_how_far_out_an_outlier_lies_changes_nothing(model, rows, fill):
     assert_allclose(far.fitted, near.fitted, atol=1e-7)
 
 
-@pytest.mark.filterwarnings("ignore:At tau = 0.9 several")
-def test_quantile_limits_cover_with_few_rows_a_level():
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(25):
-        d = pd.DataFrame(rng.normal(size=(600, 5)), columns=list("yabce")).assign(g=rng.integers(30, size=600))
-        covered += list(sr.rq("y ~ a + b + c + e + factor(g)", d, tau=0.9).tidy().p_value[1:5] > 0.05)
-    assert np.mean(covered) >= 0.87
+def test_quantile_errors_from_few_rows_are_called_too_small():
+    d = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 16))).add_prefix("x")
+    with pytest.warns(sr.StatregWarning, match="too small"):
+        sr.rq("x0 ~ .", d, tau=0.9)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_robust_scale_that_falls_to_zero_is_called_zero(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=200)
+    with pytest.warns(sr.StatregWarning, match="scale is zero"):
+        assert sr.rlm("y ~ x", {"x": x, "y": x * (rng.random(200) < 0.1)}).glance()["sigma"] == 0
 
 
 def test_several_quantiles_are_the_single_fits(tmp_path):

@@ -47,9 +47,8 @@ def rq(
 ) -> Any:
     """Fit the `tau` quantile of the response, as `quantreg::rq` does.
 
-    Standard errors are Hendricks and Koenker's, which allow for unequal spread, or Powell's where the rows are too
-    few for those. With several `tau`, the result holds a fit for each, as `fit[0.25]`, and plots the coefficients
-    across them. The other options are those of `lm`.
+    Standard errors are Hendricks and Koenker's, which allow for unequal spread. With several `tau`, the result holds
+    a fit for each, as `fit[0.25]`, and plots the coefficients across them. The other options are those of `lm`.
     """
     spec = QuantileSpec(formula=formula, tau=tau)
     return fit_model(spec, data, weights=weights, subset=subset, vcov=vcov, cluster=cluster, context=context)
@@ -120,15 +119,19 @@ def _bread(
     """The inverse of the cross-products weighted by each row's density at its quantile, and the method's name."""
     rows, rank, columns = len(residuals), solver.plain.rank, solver.columns
     width, tiny, prior = _bandwidth(tau, rows), 1e-7 * solver.scale, 1.0 if weights is None else weights
-    # A kernel would smooth over ties, and so find a density where there is none.
-    tied = np.count_nonzero(np.abs(residuals) <= tiny) > 2 * rank
-    if tied or rank <= FEW_COEFFICIENTS or 2 * width * rows >= ROWS_A_COEFFICIENT * rank:
-        upper, lower = (solver.solve(tau + shift, solution).coefficients for shift in (width, -width))
-        # The density is one over how fast the quantile rises. Where it falls, the row is void.
-        rises = columns.times(upper - lower) / (2 * width)
-        if (bread := definite_inverse(columns.gram(np.where(rises > tiny, prior / rises, 0)))) is not None:
-            return bread, "Hendricks-Koenker"
-    if not tied:
+    upper, lower = (solver.solve(tau + shift, solution).coefficients for shift in (width, -width))
+    # The density is one over how fast the quantile rises. Where it falls, the row is void.
+    rises = columns.times(upper - lower) / (2 * width)
+    if (bread := definite_inverse(columns.gram(np.where(rises > tiny, prior / rises, 0)))) is not None:
+        if rank > FEW_COEFFICIENTS and 2 * width * rows < ROWS_A_COEFFICIENT * rank:
+            warn(
+                f"At tau = {tau:g} there are too few rows for the standard errors of {rank:,} coefficients, which come "
+                'out too small. Use vcov="bootstrap".',
+                FitWarning,
+            )
+        return bread, "Hendricks-Koenker"
+    # A kernel serves where a level has too few rows. With ties, it would find a density where there is none.
+    if np.count_nonzero(np.abs(residuals) <= tiny) <= 2 * rank:
         scaled = residuals * prior
         spread = min(scaled.std(ddof=1), np.ptp(np.quantile(scaled, [0.25, 0.75])) / 1.34)
         reach = (special.ndtri(tau + width) - special.ndtri(tau - width)) * spread
