@@ -126,8 +126,8 @@ class ActiveSet:
         self._upper[old:new, old:new] = _cholesky(corner, shift).T
 
 
-def elastic_net_path(problem: Standardised, penalties: Array, l1_ratio: float) -> Array:
-    """Standardised coefficients, a row for each of the descending penalties."""
+def elastic_net_path(problem: Standardised, like: Array | None, penalties: Array, l1_ratio: float) -> Array:
+    """Standardised coefficients, a row for each of the descending penalties. `like` is a similar problem's path."""
     curvature, target = problem.curvature, problem.target
     if not l1_ratio:
         values, vectors = curvature.spectrum()
@@ -139,7 +139,8 @@ def elastic_net_path(problem: Standardised, penalties: Array, l1_ratio: float) -
     path, solved = np.zeros((len(penalties), len(target))), np.zeros(len(penalties), dtype=bool)
     if isinstance(curvature, GramCurvature) and 0 < len(target) <= FEW_COLUMNS and solver.size < 2:
         matrices = np.broadcast_to(curvature.matrix, (len(penalties), *curvature.matrix.shape))
-        path, solved = guess_signs(matrices, path, path + target, l1[:, None], l2[:, None], slack)
+        start = path if like is None else like
+        path, solved = guess_signs(matrices, start, target - start @ curvature.matrix, l1[:, None], l2[:, None], slack)
     for step in np.flatnonzero(~solved).tolist():
         stop_if_abandoned()
         start = extrapolated(path[max(step - 1, 0)], path[max(step - 2, 0)], rates[step])

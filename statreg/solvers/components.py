@@ -36,18 +36,18 @@ def partial_least_squares(problem: Standardised, most: int) -> Components:
     remaining = problem.target.copy()
     directions, loadings = np.zeros((2, most, len(remaining)))
     slopes, variances = np.zeros((2, most))
-    found = 0
-    while found < most and (size := np.linalg.norm(remaining)) > 1e-13 * np.linalg.norm(problem.target):
-        direction = remaining / size
+    found, negligible = 0, 1e-26 * remaining.dot(remaining)
+    while found < most and (squares := remaining.dot(remaining)) > negligible:
+        direction = remaining / squares**0.5
         # The second pass restores the orthogonality that rounding takes from the first.
         for _ in range(2):
-            direction -= (loadings[:found] @ direction) @ directions[:found]
+            direction -= loadings[:found].dot(direction).dot(directions[:found])
         covariances = problem.curvature.times(direction)
-        variance = direction @ covariances
-        if variance <= 1e-14 * len(direction) * (direction @ direction):
+        variance = direction.dot(covariances)
+        if variance <= 1e-14 * len(direction) * direction.dot(direction):
             break
         directions[found], loadings[found] = direction, covariances / variance
-        slopes[found], variances[found] = direction @ remaining / variance, variance
+        slopes[found], variances[found] = direction.dot(remaining) / variance, variance
         remaining -= slopes[found] * covariances
         found += 1
     return Components((directions * slopes[:, None])[:found], loadings[:found], variances[:found])

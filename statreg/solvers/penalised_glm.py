@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from statreg.core.arrays import Array, plus
+from statreg.core.arrays import Array, plus, take
 from statreg.core.errors import FitWarning, warn
 from statreg.core.parallel import in_threads, single_threaded_blas, spans, stop_if_abandoned
 from statreg.solvers.active_set import FEW_COLUMNS, ActiveSet, extrapolated, extrapolation_rates, guess_signs
@@ -47,16 +47,22 @@ def _least_losses(response: Array, family: Family) -> Array:
     return np.asarray(entr(response) + (entr(1 - response) if family.outcome == "binary" else response))
 
 
-def mean_deviances(sample: Sample, path: Array, family: Family) -> Array:
-    """For each row of coefficients in the data's units."""
-    totals, linear = np.zeros(len(path)), family.link_name == "identity"
-    for rows in spans(sample.design.rows, 512):
-        predictors, response = path @ sample.design.dense(rows).T, sample.response[rows]
-        if sample.offset is not None:
-            predictors += sample.offset[rows]
-        losses = (response - predictors) ** 2 if linear else _losses(response, predictors, family)[0]
-        totals += losses @ sample.shares[rows]
-    return totals if linear else np.maximum(2 * (totals - _least_losses(sample.response, family) @ sample.shares), 0)
+def mean_deviances(sample: Sample, held: Sequence[tuple[Array, Array]], family: Family) -> list[Array]:
+    """For each pair of a path, in the data's units, and the rows on which to score it."""
+    held = [(path, np.sort(rows)) for path, rows in held]
+    totals = [np.zeros(len(path)) for path, _ in held]
+    for chunk in sample.design.chunks() if held else ():
+        columns = sample.design.dense(chunk)
+        for total, (path, rows) in zip(totals, held, strict=True):
+            rows = rows[slice(*rows.searchsorted([chunk.start, chunk.stop]))]
+            predictors = plus(path @ columns[rows - chunk.start].T, take(sample.offset, rows))
+            response = sample.response[rows]
+            if family.link_name == "identity":
+                total += (response - predictors) ** 2 @ sample.shares[rows]
+            else:
+                losses = _losses(response, predictors, family)[0] - _least_losses(response, family)
+                total += 2 * losses @ sample.shares[rows]
+    return [np.maximum(total, 0) / sample.shares[rows].sum() for total, (_, rows) in zip(totals, held, strict=True)]
 
 
 class PenalisedGlm:
@@ -169,9 +175,7 @@ class _Folds:
         for rows, columns in self.glm.chunks:
             shares, response = self.shares[:, rows], sample.response[rows]
             predictors = np.ascontiguousarray(coefficients[:, used] @ columns[used] if few else coefficients @ columns)
-            if sample.offset is not None:
-                predictors += sample.offset[rows]
-            losses, means = _losses(response, predictors, self.glm.family)
+            losses, means = _losses(response, plus(predictors, take(sample.offset, rows)), self.glm.family)
             totals += np.vecdot(losses, shares)
             self.fitted[:, rows] = means
             residuals = np.subtract(response, means, out=means)

@@ -49,10 +49,6 @@ class Sample:
         """All but the constant, one column a row."""
         return self.design.dense().T[1:]
 
-    def take(self, rows: Array) -> "Sample":
-        weights, offset = take(self.weights, rows), take(self.offset, rows)
-        return Sample(self.design.take(rows), self.response[rows], weights, offset, self.intercept)
-
 
 @dataclass(frozen=True, eq=False)
 class GramCurvature:

@@ -101,7 +101,7 @@ class ComponentsSpec(ShrunkenSpec):
         whole, path = extract(problem, most), None
         count = len(whole.variances)
         if folds is not None:
-            trace = least_squares_tracer(lambda own: extract(own, count).path(count), folded)
+            trace = least_squares_tracer(lambda own, _: extract(own, count).path(count), folded)
             path = self.validated(prepared, sample, folds, np.arange(count + 1), trace)
             count = path.choice(self.rule)
         coefficients = problem.restore(whole.path(most)[[count]])[0]

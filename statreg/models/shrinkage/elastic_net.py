@@ -189,8 +189,9 @@ class ElasticNetSpec(ShrunkenSpec):
         def trace(sample: Sample, splits: Sequence[Split]) -> tuple[Array, list[Array]]:
             solver = glm if sample is folded.sample else PenalisedGlm(FoldedLeastSquares(sample), glm.family)
             path, *by_fold = solver.paths(penalties, self.l1_ratio)
-            pairs = zip(by_fold, splits, strict=True)
-            return path, [mean_deviances(sample.take(test), own, glm.family) for own, (_, test) in pairs]
+            return path, mean_deviances(
+                sample, list(zip(by_fold, (test for _, test in splits), strict=True)), glm.family
+            )
 
         return trace
 

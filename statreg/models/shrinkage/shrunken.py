@@ -118,11 +118,10 @@ class ShrunkenSpec(ModelSpec):
         if self.distribution.outcome == "continuous":
             # The left side may have learnt its own scale.
             response = observed_response(prepared.encoder, rows.scope.data, None)
-        held = Sample(rows.design.with_intercept(), response, sample.shares[test], rows.offset, True)
-        held = held.take(np.flatnonzero(rows.complete))
-        if not held.design.rows:
+        held = Sample(rows.design.with_intercept(), response, shares := sample.shares[test], rows.offset, True)
+        if not len(known := np.flatnonzero(rows.complete)):
             return np.empty(0), 0.0
-        return mean_deviances(held, trace(training, ())[0], self.distribution), held.total_weight
+        return mean_deviances(held, [(trace(training, ())[0], known)], self.distribution)[0], shares[known].sum()
 
     def fit_fields(
         self,
@@ -167,22 +166,24 @@ def _learns(prepared: Prepared) -> bool:
     return bool(memory.state) or any(node.calls(*memory.context) for node in prepared.encoder.terms.variables)
 
 
-def least_squares_tracer(solve: Callable[[Standardised], Array], ready: FoldedLeastSquares) -> Tracer:
-    """From a solver of standardised paths. `ready` spares a second pass over its own sample."""
+def least_squares_tracer(solve: Callable[[Standardised, Array | None], Array], ready: FoldedLeastSquares) -> Tracer:
+    """From a solver of standardised paths, which gets the whole sample's for a fold.
+
+    `ready` spares a second pass over its own sample.
+    """
 
     def trace(sample: Sample, splits: Sequence[Split]) -> tuple[Array, list[Array]]:
         folded = ready if sample is ready.sample else FoldedLeastSquares(sample, splits)
 
-        def run(fold: int | None) -> Array:
+        def errors(fold: int) -> Array:
             problem = folded.problem(fold)
-            path = problem.restore(solve(problem))
-            return path if fold is None else folded.errors(path, fold)
+            return folded.errors(problem.restore(solve(problem, path)), fold)
 
         # Small solves hold the interpreter's lock, so threads, ours or BLAS's, would only slow them.
         workers = None if min(sample.design.rows, sample.design.width) > 200 else 1
         with single_threaded_blas():
-            path, *errors = in_threads(run, [None, *range(len(splits))], workers)
-        return path, errors
+            path = solve(whole := folded.problem(), None)
+            return whole.restore(path), list(in_threads(errors, range(len(splits)), workers))
 
     return trace
 
