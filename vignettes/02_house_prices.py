@@ -67,8 +67,8 @@ curve
 
 # %% [markdown]
 # The error is near its floor of 0.12 once a fifth of the houses train, so more rows would not help this model. What a
-# small hold-out costs is certainty: with 5% held out, the middle 80% of scores run from 0.108 to 0.134 by the luck of
-# the split, four times as widely as with half. Cross-validation, which scores every row, avoids the choice.
+# small hold-out costs is certainty: with 5% held out, the middle 80% of scores run from 0.104 to 0.130 by the luck of
+# the split, five times as widely as with half. Cross-validation, which scores every row, avoids the choice.
 #
 # ## Test the residuals
 

@@ -14,7 +14,7 @@ class Donors:
     """Rows that can lend their value, in the order of their predicted means."""
 
     def __init__(self, means: Array, count: int, rng: np.random.Generator) -> None:
-        self.order = _ranking(means)
+        self.order = np.argsort(means)
         self.means, self.count = means.take(self.order), min(count, len(means))
         # The nearest donors are a run, which moves on by one as a recipient passes each of these points.
         self.turns = (self.means[: len(means) - self.count] + self.means[self.count :]) / 2
@@ -32,7 +32,7 @@ class Donors:
         `estimates` are the recipients' means on the donors' own terms, which matter only where those tie.
         """
         places = np.empty(len(means), dtype=np.intp)
-        order = _ranking(means)
+        order = np.argsort(means)
         places[order] = np.searchsorted(self.turns, means.take(order))
         places += rng.integers(self.count, size=len(means))
         if self.ties is not None:
@@ -46,17 +46,3 @@ class Donors:
             low, high = weights[starts[runs[places]]], weights[starts[runs[places] + 1]]
             places = np.searchsorted(weights[1:-1], low + (high - low) * rng.random(len(means)), side="right")
         return np.asarray(self.order.take(places))
-
-
-def _ranking(values: Array) -> Array:
-    """`argsort`, to a resolution of 2^-40 of the range or so. Sorting integers that carry their position is quicker."""
-    bits = len(values).bit_length()
-    low, spread = values.min(), np.ptp(values)
-    if len(values) < 2000 or bits > 22 or not spread > 0:
-        return np.argsort(values)
-    keys = ((values - low) * (2.0 ** (62 - bits) / spread)).astype(np.int64)
-    keys <<= bits
-    keys |= np.arange(len(values))
-    keys.sort()
-    keys &= (1 << bits) - 1
-    return np.asarray(keys)

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from statreg.core.arrays import Array, rows_by_group, take
-from statreg.core.design import Design
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.parallel import blas_threads_for
 from statreg.selection.candidates import Active, Candidates, reads_response, span_is_learnt
@@ -138,9 +137,8 @@ class ColumnSubmodels(Submodels):
 
     def fold(self, folds: Folds, i: int) -> Self:
         training, held = self.sample.split(folds, i)
-        return self.sharing(training, held) or self._relearnt(training, held)
-
-    def _relearnt(self, training: Sample, held: Sample) -> Self:
+        if within := self.sharing(training, held):
+            return within
         refit = training.refit()
         columns, new = Columns.of(refit, self.candidates), refit.encoder.encode(held.frame, lenient=True)
         offset = new.offset
@@ -157,7 +155,11 @@ class ColumnSubmodels(Submodels):
 
     def predictions(self, models: Sequence[Submodel]) -> tuple[Array, Sequence[Array]]:
         rows = (self.held_columns or self.columns).rows
-        predictors = times_each(rows.design, np.array([model.solution.coefficients for model in models]))
+        design, coefficients = rows.design, np.array([model.solution.coefficients for model in models])
+        if len(models) < 4:
+            predictors = np.array([design.times(row) for row in coefficients])
+        else:
+            predictors = np.hstack([coefficients @ design.dense(chunk).T for chunk in design.chunks()])
         if rows.offset is not None:
             predictors += rows.offset
         return rows.response, list(self._on_response_scale(predictors))
@@ -175,10 +177,3 @@ class ColumnSubmodels(Submodels):
             solution.null_space,
         )
         return estimates, {}
-
-
-def times_each(design: Design, coefficients: Array) -> Array:
-    """A row of predictors for each row of coefficients."""
-    if len(coefficients) < 4:
-        return np.array([design.times(row) for row in coefficients])
-    return np.hstack([coefficients @ design.dense(rows).T for rows in design.chunks()])

@@ -41,19 +41,9 @@ def compare(
     samples = {name: sample_of(fit, "compare()") for name, fit in _by_name(fits).items()}
     shared = _shared_rows(samples)
     leader = next((name for name, sample in samples.items() if _has_rules(sample)), next(iter(samples)))
-    plan, common = (
-        samples[leader]
-        .take(shared[leader], samples[leader].spare)
-        .planned(
-            folds=folds,
-            groups=groups,
-            time=time,
-            stratify=stratify,
-            repeats=repeats,
-            horizon=horizon,
-            gap=gap,
-            seed=seed,
-        )
+    common = samples[leader].take(shared[leader], samples[leader].spare)
+    plan, common = common.planned(
+        folds=folds, groups=groups, time=time, stratify=stratify, repeats=repeats, horizon=horizon, gap=gap, seed=seed
     )
     made, chosen = common.folds(plan), choose_metric(metric, common.outcome)
     held = [held_out(sample, made.within(shared[name], sample.rows), n_jobs) for name, sample in samples.items()]

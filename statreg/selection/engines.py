@@ -12,23 +12,16 @@ from statreg.solvers.likelihood import likelihood_of
 
 def submodels(sample: Sample, candidates: Candidates, *, tests: bool = False) -> Submodels:
     """`tests` says that p-values are wanted, which must follow the fit's own covariance."""
-    fit = sample.fit
-    if coding_is_stable(fit.encoder) and (not tests or sample.recipe.covariance.is_default):
-        return column_submodels(sample, candidates) or RefittedSubmodels(sample, candidates)
-    return RefittedSubmodels(sample, candidates)
+    suits = coding_is_stable(sample.fit.encoder) and (not tests or sample.recipe.covariance.is_default)
+    return (column_submodels(sample, candidates) if suits else None) or RefittedSubmodels(sample, candidates)
 
 
 def column_submodels(sample: Sample, candidates: Candidates) -> ColumnSubmodels | None:
-    """None unless the fit's own design serves for its submodels."""
-    if (linear := linear_submodels(sample, candidates)) or (likelihood := likelihood_of(sample.fit)) is None:
-        return linear
-    return GeneralisedSubmodels(sample, candidates, Columns.of(sample.fit, candidates), likelihood=likelihood)
-
-
-def linear_submodels(sample: Sample, candidates: Candidates) -> LinearSubmodels | None:
-    """None unless the fit is plain least squares, and conditioned well enough for cross-products."""
+    """None unless the fit is a GLM, or least squares that is conditioned well enough for cross-products."""
     fit = sample.fit
-    if not is_plain(fit) or not fit.is_least_squares or not fit.training.design.width:
-        return None
-    linear = LinearSubmodels(sample, candidates, Columns.of(fit, candidates))
-    return linear if linear.is_accurate(fit.training.working.parameters) else None
+    if is_plain(fit) and fit.is_least_squares and fit.training.design.width:
+        linear = LinearSubmodels(sample, candidates, Columns.of(fit, candidates))
+        if linear.is_accurate(fit.training.working.parameters):
+            return linear
+    likelihood = likelihood_of(fit)
+    return likelihood and GeneralisedSubmodels(sample, candidates, Columns.of(fit, candidates), likelihood=likelihood)

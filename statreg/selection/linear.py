@@ -155,15 +155,6 @@ class LinearSubmodels(ColumnSubmodels):
             return self._solve(active)
         return self._model(active, swept, tangled)
 
-    def neighbours(self, model: Submodel, terms: Sequence[int]) -> Iterable[Submodel]:
-        (_, swept, tangled), layout = model.solution, self.columns.layout
-        firsts, awkward = layout.firsts.take(terms), layout.wide | tangled
-        for term, column, change in zip(terms, firsts.tolist(), swept.each_alone(firsts)[0].tolist(), strict=True):
-            if change and term not in awkward:
-                yield self._model(model.active ^ {term}, swept.last_row(column), tangled)
-            else:
-                yield self.moved(model, term)
-
     def moves(self, model: Submodel, terms: Sequence[int]) -> Moves:
         (_, swept, tangled), layout = model.solution, self.columns.layout
         # First as if each term were one column, which most are.

@@ -159,8 +159,8 @@ def _term_p_values(
     estimates: Estimates, smooths: Mapping[str, float], candidates: Candidates, active: Active
 ) -> dict[int, float]:
     # Tested together with the interactions that hold it, a term's test does not depend on the coding.
-    plain = [term for term in active if candidates.labels[term] not in smooths]
-    families = (candidates.named([term, *(candidates.containers[term] & active)]) for term in plain)
+    terms = [term for term in active if candidates.labels[term] not in smooths]
+    families = (candidates.named([term, *(candidates.containers[term] & active)]) for term in terms)
     log_p = wald_log_p(estimates, [[j for name in names for j in estimates.terms.get(name, ())] for names in families])
-    p_values = dict(zip(plain, np.exp(log_p).tolist(), strict=True))
-    return {term: smooths.get(candidates.labels[term], p_values.get(term, 1.0)) for term in active}
+    curved = {term: smooths[candidates.labels[term]] for term in active.difference(terms)}
+    return dict(zip(terms, np.exp(log_p).tolist(), strict=True)) | curved

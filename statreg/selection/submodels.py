@@ -149,7 +149,6 @@ class Submodels(ABC):
         return self.fit(model.active ^ {term})
 
     def neighbours(self, model: Submodel, terms: Sequence[int]) -> Iterable[Submodel]:
-        """The models one move away. They can be scored, but perhaps not moved again."""
         return (self.moved(model, term) for term in terms)
 
     def moves(self, model: Submodel, terms: Sequence[int]) -> Moves:

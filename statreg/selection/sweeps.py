@@ -69,13 +69,6 @@ class Swept:
         rank = np.sign(pivots) * (np.abs(pivots) > SUSPECT_PIVOT)
         return rank, -np.square(rank * self.matrix[-1, columns]) / np.where(rank, pivots, 1)
 
-    def last_row(self, column: int) -> "Swept":
-        """All that a score needs of a sweep on this column, which must be able to move."""
-        row, estimated = self.matrix[column], self.estimated.copy()
-        last = self.matrix[-1] - row * (row[-1] / row[column])
-        last[column], estimated[column] = row[-1] / row[column], row[column] > 0
-        return Swept(last[None], estimated)
-
     def together(self, columns: Array, sign: int) -> tuple[int, float]:
         """The same for columns that all enter (`sign` 1) or all leave (−1)."""
         columns, root = self._movable(columns, sign)
