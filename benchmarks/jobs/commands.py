@@ -40,9 +40,9 @@ def prepared(rows):
 
 
 def printed(arguments, folder):
-    """The answer is the first figure in the row of x0, where the output has one."""
+    """The answer is the coefficient of x0, where the output shows one."""
     output = subprocess.run(arguments, cwd=folder, check=True, capture_output=True, text=True).stdout
-    found = re.search(r"(?m)^(?:fit_)?x0 +(-?\d[\d.,]*(e[-+]\d+)?) ", output)
+    found = re.search(r"(?m)^(?:fit_)?x0 +(-?[\d,]+\.\d+(e[-+]\d+)?) ", output)
     return found and float(found[1].replace(",", ""))
 
 

@@ -55,8 +55,6 @@ def read(
     or a position from 1). `columns` limits the reading to those of these names that the file has. Empty rows are
     skipped; with `empty_rows`, those above the last row of data stay as missing values.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise OptionError(f"read() takes a file's path, not a {type(path).__name__}.")
     options = ReadOptions(columns, sep, decimal, encoding, header, dates, na, text, sheet, empty_rows)
     file = as_path(path)
     try:
