@@ -25,6 +25,7 @@ from statreg.formula.syntax import Name, quote, split
 from statreg.formula.terms import parse_formula
 from statreg.formula.values import Factor, label
 from statreg.inference.covariance import FEW_CLUSTERS, CovarianceChoice, clusters_of, describe_clusters
+from statreg.inference.lone_levels import cell_spans, lone_directions
 from statreg.inference.reweighting import Reweighting, one_by_one, with_their_meaning
 from statreg.solvers.likelihood import likelihood_of
 
@@ -83,6 +84,7 @@ def bootstrap_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoi
         unbounded = np.hstack([np.eye(len(lost))[:, lost], *([] if unbounded is None else [unbounded])])
     title = f"bootstrap, {len(values):,} draws" + (f" of {sampler.label}" if sampler.ways else "")
     covariance = replace(base.covariance, inner=root @ root.T, label=title, unbounded=unbounded, model=base.covariance)
+    covariance = replace(covariance, understated=sampler.lone_levels(fit))
     clustered = sampler.ways and np.ndim(base.df) == 0 and np.isfinite(base.df)
     return replace(base, covariance=covariance, df=sampler.units - 1.0 if clustered else base.df)
 
@@ -102,6 +104,8 @@ def bootstrap_limits(fit: Parametric, level: float, choice: CovarianceChoice, n_
     low = np.maximum(np.rint((counts + 1) * tail).astype(int) - 1, 0)
     limits = np.take_along_axis(ordered, np.array([low, np.maximum(counts - 1 - low, 0)]), axis=0).T
     limits[np.isinf(fit.estimates.covariance.std_errors)] = -np.inf, np.inf
+    if (lone := sampler.lone_levels(fit)) is not None:
+        limits[lone.any(axis=1)] = np.nan
     return limits
 
 
@@ -137,6 +141,13 @@ class _Sampler:
     @property
     def units(self) -> int:
         return min((len(factor.levels) for factor in self.ways), default=self.rows)
+
+    def lone_levels(self, fit: Parametric) -> Array | None:
+        """A level within one cluster or row is the same in every draw that has it."""
+        design, unit = fit.rows("The bootstrap").design, "cluster" if self.ways else "row"
+        ways = [way.codes for way in self.ways] or [np.arange(self.rows)]
+        lone = [found for ids in ways for found in lone_directions(fit, fit.estimates, cell_spans(design, ids), unit)]
+        return np.transpose(lone) if lone else None
 
     def repeats(self, generator: np.random.Generator, draws: int) -> Array:
         """How often each row is drawn, a draw to a row. Crossed groupings are drawn separately (Owen, 2007)."""

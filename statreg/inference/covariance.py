@@ -1,6 +1,7 @@
 """The choice of covariance, and a fit's estimates under it."""
 
 import math
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +14,7 @@ from statreg.core.design import Design
 from statreg.core.errors import FitError, FitWarning, OptionError, UnsupportedError, counted, listing, recording, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.options import one_of, whole_number
-from statreg.core.partitions import Parts, add_each
+from statreg.core.partitions import Parts
 from statreg.core.protocols import Parametric, require_scored
 from statreg.core.training import Training, WorkingProblem
 from statreg.formula.encoder import Encoder
@@ -21,7 +22,7 @@ from statreg.formula.model_frame import groupings
 from statreg.formula.parser import parse
 from statreg.formula.scope import Scope
 from statreg.formula.values import Factor
-from statreg.inference.lone_levels import cell_sizes, cell_spans, lone_in_clusters, lone_in_rows
+from statreg.inference.lone_levels import cell_spans, lone_directions
 from statreg.inference.partition_clusters import cluster_ids, cluster_sums
 from statreg.inference.sandwich import (
     cluster_grams,
@@ -118,7 +119,7 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
     if choice.kind == "bootstrap":
         from statreg.inference.bootstrap import bootstrap_estimates
 
-        return _with_lone_levels(fit, bootstrap_estimates(fit, base, choice), choice.cluster)
+        return bootstrap_estimates(fit, base, choice)
     rows = scored_rows(fit)
     working, df, unbounded = rows.sample, base.df, base.covariance.unbounded
     if rows.count <= working.parameters:
@@ -126,7 +127,6 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
     if fit.family is not None and not (working.least_squares or working.absorbed):
         # A GLM's sandwich uses no dispersion, so there is none to allow for: z tests, as R's coeftest gives.
         df = math.inf
-    lone: list[Array] = []
     if choice.cluster is not None:
         kind = choice.kind or ("HC1" if working.least_squares or working.absorbed else "HC0")
         meat, sizes, lone = _clustered(fit, base, rows, choice.cluster, kind)
@@ -144,14 +144,15 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
                 FitWarning,
             )
         meat, label = newey_west_meat(working, scores, lags), f"Newey-West, {counted(lags, 'lag')}"
-        lone = lone_in_rows(base, rows, cell_sizes(working), meat, _before_absorbing(fit, working))
+        lone = lone_directions(fit, base, cell_spans(fit.rows("HAC").design, np.arange(rows.count)), "row")
     else:
         label = str(choice.kind)
-        meat, sizes_by_block, moves = rows.reduce(partial(_by_row, label), _add_by_row)
+        meat, spans, moves = rows.reduce(
+            partial(_by_row, label, None if fit.training is None else fit.training.design), _add_by_row
+        )
         if label == "HC1":
             meat = meat * (rows.count / np.float64(rows.count - working.parameters))
-        if label in ("HC0", "HC1"):
-            lone = lone_in_rows(base, rows, sizes_by_block, meat, _before_absorbing(fit, working))
+        lone = lone_directions(fit, base, spans, "row")
         if moves.shape[1]:
             unbounded = _set_by_single_rows(base, rows, moves, label)
     inner = working.bread @ meat @ working.bread
@@ -160,24 +161,6 @@ def _robust_estimates(fit: Parametric, base: Estimates, choice: CovarianceChoice
     if choice.cluster is not None and len(sizes) > 1:
         covariance = _without_negative_variances(covariance)
     return replace(base, covariance=covariance, df=df)
-
-
-def _with_lone_levels(fit: Parametric, drawn: Estimates, cluster: str | None) -> Estimates:
-    """A level within one cluster or row is the same in every draw that has it, just as a sandwich sees it."""
-    working = fit.rows("The bootstrap").working
-    if working is None:
-        return drawn
-    rows, base = scored_rows(fit), model_estimates(fit)
-    if cluster is not None:
-        lone = _clustered(fit, base, rows, cluster, "HC0")[2]
-    else:
-        meat = heteroskedastic_meat(working, "HC0", None)
-        lone = lone_in_rows(base, rows, cell_sizes(working), meat, _before_absorbing(fit, working))
-    return replace(drawn, covariance=replace(drawn.covariance, understated=np.transpose(lone) if lone else None))
-
-
-def _before_absorbing(fit: Parametric, working: WorkingProblem) -> Design | None:
-    return fit.rows("A robust covariance").design if working.absorbed else None
 
 
 def scored_rows(fit: Parametric) -> Parts[WorkingProblem]:
@@ -189,10 +172,12 @@ def scored_rows(fit: Parametric) -> Parts[WorkingProblem]:
     return Parts(working.design.rows, working)
 
 
-def _by_row(kind: str, working: WorkingProblem) -> tuple[Array, list[Array], Array]:
-    """The meat; the factors' cell sizes or, where leverage is known, how each row of leverage 1 moves the fit."""
+def _by_row(kind: str, design: Design | None, working: WorkingProblem) -> tuple[Array, list[Array], Array]:
+    """The meat; the spans of the design or, where leverage is known, how each row of leverage 1 moves the fit."""
     if kind in ("HC0", "HC1"):
-        return heteroskedastic_meat(working, kind, None), cell_sizes(working), np.empty((0, 0))
+        # Each row is a cluster, and a partition numbers its rows from a start of its own.
+        ids = np.arange(working.design.rows) + (zlib.crc32(working.residuals[:99].tobytes()) << 30)
+        return heteroskedastic_meat(working, kind, None), cell_spans(design or working.design, ids), np.empty((0, 0))
     hat = leverage(working)
     rows = np.flatnonzero(hat == 1)
     moves = working.bread @ working.conditioned.take(rows).dense().T if len(rows) else working.bread[:, :0]
@@ -204,7 +189,7 @@ def _by_row(kind: str, working: WorkingProblem) -> tuple[Array, list[Array], Arr
 
 
 def _add_by_row(first: Any, second: Any) -> Any:
-    return first[0] + second[0], list(add_each(first[1], second[1])), np.hstack([first[2], second[2]])
+    return first[0] + second[0], list(map(np.maximum, first[1], second[1])), np.hstack([first[2], second[2]])
 
 
 def _clustered(
@@ -215,13 +200,13 @@ def _clustered(
     if rows.source is None:
         clusters = clusters_of(fit, terms)
         factors, sizes = list(clusters.values()), {name: len(factor.levels) for name, factor in clusters.items()}
-        grams, spans = cluster_grams(working, factors), [cell_spans(working, factor.codes) for factor in factors]
+        grams, spans = cluster_grams(working, factors), [cell_spans(fit.training.design, way.codes) for way in factors]
     else:
 
         def sums(training: Training) -> Any:
             found, own = _groups(encoder, training, terms), training.working
             assert own is not None
-            spans = [cell_spans(own, cluster_ids(factor)) for factor in found.values()]
+            spans = [cell_spans(training.design, cluster_ids(factor)) for factor in found.values()]
             return list(found), cluster_sums(own, list(found.values())), spans
 
         def merged(first: Any, second: Any) -> Any:
@@ -232,10 +217,11 @@ def _clustered(
         grams = [(table.to_numpy().T @ table.to_numpy(), len(table)) for table in total.tables]
         factors, sizes = [], {name: count for name, (_, count) in zip(names, grams, strict=False)}
         _check_cluster_counts(sizes)
-    lone = []
-    for way, name in enumerate(sizes):
-        before = (fit.training.design, factors[way].codes) if working.absorbed else None
-        lone += lone_in_clusters(base, rows, spans[way], grams[way][0], f"cluster of '{name}'", before)
+    lone = [
+        d
+        for name, own in zip(sizes, spans, strict=True)
+        for d in lone_directions(fit, base, own, f"cluster of '{name}'")
+    ]
     return cluster_meat(working, rows.count, grams, factors, kind), sizes, lone
 
 

@@ -1,139 +1,99 @@
-"""Levels that lie within one cluster or row, whose noise a sandwich covariance cannot see.
+"""Levels that lie within one cluster or row, whose noise neither a sandwich nor the bootstrap can see.
 
-Residuals sum to zero in each level, so such a level seems to have no error.
+Residuals sum to zero in each level, so such a level seems to have no error. A column that departs from 0, or from 1,
+in one cluster only is such a level too.
 """
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from statreg.core.arrays import Array
+from statreg.core.arrays import Array, sum_of_squares
 from statreg.core.design import Block, Design
 from statreg.core.errors import FitWarning, listing, warn
 from statreg.core.estimates import Covariance, Estimates
 from statreg.core.partitions import Parts
-from statreg.core.training import WorkingProblem
-from statreg.solvers.crossprod import transposed_times
+from statreg.solvers.least_squares import Problem, solve
 
 PROBED_ROWS = 2000
 
 
-def cell_sizes(working: WorkingProblem) -> list[Array]:
-    return [np.bincount(codes, minlength=block.cells) for block, codes in _factor_blocks(working)]
+def cell_spans(design: Design, clusters: Array) -> list[Array]:
+    """For each cell of each candidate, the greatest cluster and the complement of the least: both merge as maxima."""
 
+    def span(block: Block, base: float, clusters: Array) -> Array:
+        rows = slice(None) if block.values is None else block.values != base
+        ids, found = clusters[rows], np.full((2, block.cells), np.iinfo(clusters.dtype).min, dtype=clusters.dtype)
+        codes = np.zeros(len(ids), dtype=np.intp) if block.codes is None else block.codes[rows]
+        np.maximum.at(found[0], codes, ids)
+        np.maximum.at(found[1], codes, ~ids)
+        return found
 
-def cell_spans(working: WorkingProblem, clusters: Array) -> list[Array]:
-    """For each factor's cells, the greatest cluster and the complement of the least: both merge as maxima."""
-    spans = []
-    for block, codes in _factor_blocks(working):
-        span = np.full((2, block.cells), np.iinfo(clusters.dtype).min, dtype=clusters.dtype)
-        np.maximum.at(span[0], codes, clusters)
-        np.maximum.at(span[1], codes, ~clusters)
-        spans.append(span)
+    # A few rows clear nearly every cell.
+    probe, spans = slice(None, None, 1 + design.rows // PROBED_ROWS), []
+    for block, base in _candidates(design):
+        found = span(block.take(probe), base, clusters[probe])
+        spans.append(found if probe.step == 1 or (found[0] > ~found[1]).all() else span(block, base, clusters))
     return spans
 
 
-def lone_in_rows(
-    estimates: Estimates, rows: Parts[WorkingProblem], sizes: Sequence[Array], meat: Array, before: Design | None
-) -> list[Array]:
-    """The directions in which one-row levels move the coefficients. `before` is the design, if since demeaned."""
-    known = [] if before is None else _columns_within_one(before, np.arange(rows.count))
-    return _understated_directions(estimates, rows, [size == 1 for size in sizes], meat, "row", known)
-
-
-def lone_in_clusters(
-    estimates: Estimates,
-    rows: Parts[WorkingProblem],
-    spans: Sequence[Array],
-    meat: Array,
-    unit: str,
-    before: tuple[Design, Array] | None,
-) -> list[Array]:
-    """The same for levels within one cluster. `before` then holds the clusters too."""
-    known = [] if before is None else _columns_within_one(*before)
-    return _understated_directions(estimates, rows, [most == ~least for most, least in spans], meat, unit, known)
-
-
-def _columns_within_one(design: Design, clusters: Array) -> list[int]:
-    """Those that are zero outside one cluster. Absorbing effects spreads such a column, and hides it."""
-
-    def is_lone(column: Array, ids: Array) -> bool:
-        own = ids[column != 0]
-        return bool((own == own[:1]).all())
-
-    # A few rows clear nearly every column.
-    probe = np.arange(0, design.rows, 1 + design.rows // PROBED_ROWS)
-    suspects = [j for j, column in enumerate(design.take(probe).dense().T) if is_lone(column, clusters[probe])]
-    return [j for j in suspects if is_lone(design.select(np.array([j])).times(np.ones(1)), clusters)]
-
-
-def _understated_directions(
-    estimates: Estimates,
-    rows: Parts[WorkingProblem],
-    alone: Sequence[Array],
-    meat: Array,
-    unit: str,
-    known: Sequence[int],
-) -> list[Array]:
-    """`alone` marks each factor's lone cells, and `known` lists any columns already found to be lone."""
-    working = rows.sample
-    columns = np.union1d(_lone_columns(estimates, working, meat), np.array(known, dtype=int))
-    columns = columns[~np.isnan(estimates.values[columns])]
-    directions = list(np.equal.outer(columns, np.arange(len(estimates.values))).astype(float))
-    lone = set(columns.tolist())
-    for i, ((block, _), cells) in enumerate(zip(_factor_blocks(working), alone, strict=False)):
-        if cells.any() and (direction := _direction(rows, i, cells)) is not None:
-            directions.append(direction)
-            lone.update(block.columns.tolist())
-    if terms := [term for term, own in estimates.terms.items() if lone.intersection(own)]:
-        warn(
-            f"Some level of {listing(terms)} lies within a single {unit}, so robust errors for comparisons with that "
-            "level are far too small, and get no p-value or limits. Other terms are not affected.",
-            FitWarning,
-        )
-    return directions
-
-
-def _factor_blocks(working: WorkingProblem) -> list[tuple[Block, Array]]:
-    blocks = working.design.blocks if working.design.mix is None else ()
-    return [(block, block.codes) for block in blocks if block.codes is not None and block.values is None]
-
-
-def _lone_columns(estimates: Estimates, working: WorkingProblem, meat: Array) -> Array:
-    """Other columns, such as a 0 or 1 for one treated cluster, show themselves by scores that vanish."""
-    conditioner = working.conditioner
-    if conditioner.width != len(estimates.values):
-        return np.arange(0)
-    other = np.isfinite(estimates.covariance.std_errors)
-    for block, _ in _factor_blocks(working):
-        other[block.columns] = False
-    columns = np.flatnonzero(other)
-    units = conditioner.restate(np.equal.outer(np.arange(conditioner.width), columns).astype(float))
-    inverse = Covariance(working.bread, conditioner).matrix.diagonal()[columns]
-    # Under the model, each product is at least the dispersion, which the trace estimates.
-    products = np.einsum("ij,ij->j", units, meat @ units) * inverse
-    return np.asarray(columns[np.abs(products) * len(meat) < 1e-11 * np.sum(working.bread * meat)])
-
-
-def _direction(rows: Parts[WorkingProblem], factor: int, cells: Array) -> Array | None:
-    """How the coefficients follow a shift in these cells, or None if they cannot, as under a penalty."""
+def lone_directions(fit: Any, estimates: Estimates, spans: Sequence[Array], unit: str) -> list[Array]:
+    """How lone levels move the coefficients, if any do. `spans` are of the fit's design, over all its rows."""
+    alone = [most == ~least for most, least in spans]
+    if not any(cells.any() for cells in alone):
+        return []
+    trainings: Parts[Any] = fit.partitions or Parts(fit.training.design.rows, fit.training)
+    encoder = getattr(fit.encoder, "parametric", fit.encoder)
     # One arbitrary mix of the cells stands for them all: only what none of them moves is orthogonal to it.
-    shifts = cells * np.random.default_rng(0).uniform(1, 2, len(cells))
-    sums = rows.reduce(partial(_shifted_sums, factor, shifts))
-    moves = rows.sample.bread @ sums[1:]
-    if abs(moves @ sums[1:] - sums[0]) > 1e-6 * sums[0]:
-        return None
-    return np.nan_to_num(rows.sample.conditioner.restore(np.where(_material(rows.sample, moves, sums[0]), moves, 0)))
+    generator = np.random.default_rng(0)
+    shifts = [cells * generator.uniform(1, 2, len(cells)) for cells in alone]
+    problems = trainings.map(partial(_shifted, shifts, len(encoder.names) if estimates.terms else None))
+    solution = solve(problems if problems.source else problems.sample)
+    size, left = problems.reduce(
+        lambda part: np.array([sum_of_squares(part.response - v) for v in (0, solution.predict(part.design))])
+    )
+    rounding = 1e-14 * size * Covariance(solution.bread, solution.conditioner).matrix.diagonal()
+    direction = np.where(solution.coefficients**2 > rounding, solution.coefficients, 0)
+    if estimates.terms:
+        direction = _by_term(direction, encoder, estimates)
+    direction[np.isnan(estimates.values)] = 0
+    terms = [term for term, own in estimates.terms.items() if direction[list(own)].any()]
+    if left > 1e-9 * size or (estimates.terms and not terms):
+        return []
+    warn(
+        f"Some level of {listing(terms)} lies within a single {unit}, so robust errors for comparisons with that "
+        "level are far too small, and get no p-value or limits. Other terms are not affected.",
+        FitWarning,
+    )
+    return [direction]
 
 
-def _material(working: WorkingProblem, moves: Array, size: float) -> Array:
-    """Which moves are more than rounding error, whatever their columns' units."""
-    return np.asarray(moves**2 > 1e-16 * size * working.bread.diagonal())
+def _candidates(design: Design) -> list[tuple[Block, float]]:
+    """Each block, with the value that it has outside a lone level."""
+    blocks = [block for block in design.blocks if block.by_cell and design.mix is None]
+    numbers = [block for block in blocks if block.codes is None and block.values is not None]
+    return [*((block, 0) for block in blocks if block.codes is not None), *((b, v) for b in numbers for v in (0, 1))]
 
 
-def _shifted_sums(factor: int, shifts: Array, working: WorkingProblem) -> Array:
-    """The shift's weighted sum of squares, then its products with the columns."""
-    shift = shifts[_factor_blocks(working)[factor][1]]
-    weighted = shift if working.weights is None else shift * working.weights
-    return np.append(weighted @ shift, transposed_times(working.conditioned, weighted))
+def _shifted(shifts: Sequence[Array], width: int | None, training: Any) -> Problem:
+    """The regression of a shift in the lone cells on the formula's first `width` columns."""
+    design, shift = training.design, np.zeros(training.design.rows)
+    # Absorbed effects hold the formula's intercept.
+    absorbs = width is not None and design.width < width
+    for (block, base), by_cell in zip(_candidates(design), shifts, strict=True):
+        if by_cell.any() and (width is None or block.columns[0] < width):
+            shift += by_cell[0 if block.codes is None else block.codes] * (
+                1 if block.values is None else block.values - base
+            )
+    return Problem(design.with_intercept() if absorbs else design.select(np.arange(width or design.width)), shift, None)
+
+
+def _by_term(by_column: Array, encoder: Any, estimates: Estimates) -> Array:
+    """A model may have each column once for each outcome, and thresholds or nothing in place of the intercept."""
+    direction = np.full(len(estimates.values), by_column[0] * encoder.terms.intercept)
+    for term, own in estimates.terms.items():
+        columns = list(encoder.term_columns.get(term, ()))
+        direction[sorted(own)] = np.resize(by_column[columns], len(own))
+    return direction

@@ -7,37 +7,35 @@ import numpy as np
 from statreg.core.arrays import Array
 from statreg.core.errors import FitError
 from statreg.core.estimates import Covariance, Estimates
-from statreg.core.partitions import Parts
-from statreg.core.training import Training
+from statreg.core.protocols import Parametric
 from statreg.formula.periods import Positions
 from statreg.inference.covariance import CovarianceChoice
-from statreg.inference.lone_levels import cell_sizes, cell_spans, lone_in_clusters, lone_in_rows
+from statreg.inference.lone_levels import cell_spans, lone_directions
 from statreg.inference.sandwich import scores_of
 from statreg.solvers.within import columns_of
 
 
-def panel_estimates(training: Training, positions: Positions, choice: CovarianceChoice, base: Estimates) -> Estimates:
+def panel_estimates(fit: Parametric, positions: Positions, choice: CovarianceChoice, base: Estimates) -> Estimates:
     """ "HAC" is Newey-West inside each unit; "DK" first sums each period over the units.
 
-    `training` holds the columns as the formula gave them, and the working problem that least squares saw.
+    The fit's rows hold the columns as the formula gave them, and the working problem that least squares saw.
     """
+    training = fit.rows("Another covariance")
     working = training.working
     assert working is not None
-    rows, residuals = Parts(working.design.rows, working), scores_of(working)
+    residuals = scores_of(working)
     scores = [column * residuals for column in columns_of(working.conditioned)]
     periods, codes = np.unique(positions.periods, return_inverse=True)
     if len(periods) < 2:
         raise FitError(f'vcov="{choice.kind}" needs several periods.')
     lags = int(len(periods) ** 0.25) if choice.lags is None else choice.lags
-    label, df = "Newey-West within units", rows.count - working.parameters
+    label, df = "Newey-West within units", len(codes) - working.parameters
     if choice.kind == "DK":
         scores = [np.bincount(codes, score) for score in scores]
         positions, label, df = Positions(np.zeros(len(periods), dtype=int), periods), "Driscoll-Kraay", len(periods) - 1
     meat = _bartlett_meat(np.array(scores).reshape(len(scores), len(positions.units)), positions, lags)
-    if choice.kind == "DK":
-        lone = lone_in_clusters(base, rows, cell_spans(working, codes), meat, "period", (training.design, codes))
-    else:
-        lone = lone_in_rows(base, rows, cell_sizes(working), meat, training.design)
+    ids, unit = (codes, "period") if choice.kind == "DK" else (np.arange(len(codes)), "row")
+    lone = lone_directions(fit, base, cell_spans(training.design, ids), unit)
     covariance = Covariance(
         working.bread @ meat @ working.bread, working.conditioner, f"{label}, {lags} lags", model=base.covariance,
         understated=np.transpose(lone) if lone else None,

@@ -36,7 +36,9 @@ def trailing_test(
         choice = CovarianceChoice("HC1", choice.cluster)
     # Doubts about the clusters have been raised for the fit itself.
     with recording(quiet=True):
-        estimates = estimates_with(replace(fit, estimates=plain, training=training), choice)
+        estimates = estimates_with(
+            replace(fit, estimates=plain, training=replace(training, design=working.design)), choice
+        )
     statistic, p_value = columns_test(estimates, np.arange(first, len(names)))
     return statistic, int(np.count_nonzero(solution.kept >= first)), float(np.min(estimates.df)), p_value
 

@@ -16,6 +16,11 @@ from statreg.solvers.least_squares import Solution, least_squares
 from statreg.solvers.newton import definite_inverse
 from statreg.solvers.within import column_of
 
+_UNWEIGHTABLE = (
+    "GMM cannot weight these instruments: it needs more clusters than instruments, and no factor level within a "
+    'single row or cluster. Use method="2sls".'
+)
+
 
 @dataclass(frozen=True, eq=False)
 class FirstStage:
@@ -101,13 +106,12 @@ class SecondStep:
         else:
             spread = cluster_gram(instruments, scores, clusters, int(clusters.max()) + 1)
         if (weighting := definite_inverse(spread)) is None:
-            raise FitError(
-                "GMM cannot weight these instruments: it needs more clusters than instruments, and no factor level "
-                'within a single row or cluster. Use method="2sls".'
-            )
+            raise FitError(_UNWEIGHTABLE)
         moments = gram(instruments.join(self.columns), stage.weights)[: instruments.width, instruments.width :]
         self.optimal, gaps = weighting @ moments, transposed_times(instruments, scores)
-        self.bread = np.linalg.inv(moments.T @ self.optimal)
+        if (bread := definite_inverse(moments.T @ self.optimal)) is None:
+            raise FitError(_UNWEIGHTABLE)
+        self.bread = bread
         self.change = self.bread @ (gaps @ self.optimal)
         gaps -= moments @ self.change
         self.hansen_j = float(gaps @ weighting @ gaps)

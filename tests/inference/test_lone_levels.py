@@ -38,6 +38,7 @@ def untested(formula, table, model=sr.lm, **options):
         ("y ~ x + region", ["region[T.c]"]),
         ('y ~ x + relevel(region, "c")', ["Intercept", *(f'relevel(region, "c")[T.{name}]' for name in "ab")]),
         ("y ~ x + treated", ["treated"]),
+        ("y ~ x + I(1 - treated)", ["Intercept", "I(1 - treated)"]),
         ("y ~ x + treated | firm", ["treated"]),
         ("y ~ x + treated | firm + year", ["treated"]),
         ("y ~ x + I(treated > 0) | firm + year", ["I(treated > 0)[T.True]"]),
@@ -90,3 +91,36 @@ def test_the_same_holds_for_a_panel_with_dependence_over_time(model, vcov, term)
 
 def test_absorbing_does_not_hide_a_column_of_one_row():
     assert untested("y ~ x + first | firm", firms().assign(first=np.eye(160)[0]), vcov="HC1")[1] == ["first"]
+
+
+@pytest.mark.parametrize("vcov", [None, "bootstrap"])
+@pytest.mark.parametrize(
+    ("model", "formula"),
+    [
+        (sr.rlm, "y ~ x + {}"),
+        (partial(sr.rq, tau=0.31), "y ~ x + {}"),
+        (sr.ordinal, "pmin(pmax(count, 3), 5) ~ x + {}"),
+        (sr.multinomial, "pmin(pmax(count, 3), 5) ~ x + {}"),
+        (sr.iv, "y ~ x + {0} | I(x + count / 9) + I(x + year / 9) + {0}"),
+        (partial(sr.panel, index=("firm", "year"), model="random"), "I(y + own) ~ x + {}"),
+    ],
+)
+def test_every_kind_sees_a_lone_reference_level(model, formula, vcov):
+    fit = model(
+        formula.format("place"), firms().eval("own = sin(firm)").assign(place=lambda t: t["region"].replace("c", "A"))
+    )
+    with pytest.warns(sr.StatregWarning) as caught:
+        tidy = fit.with_vcov(vcov, cluster="firm", draws=vcov and 8).tidy()
+    assert any("within a single" in str(warning.message) for warning in caught)
+    assert tidy["p_value"].notna().tolist() == [term.endswith("x") for term in tidy["term"]]
+
+
+def test_bootstrap_limits_are_withheld_too():
+    with pytest.warns(sr.StatregWarning):
+        limits = sr.lm("y ~ x + treated", firms()).confint("bootstrap", cluster="firm")
+    assert limits["conf_low"].isna().tolist() == [False, False, True]
+
+
+def test_absorbed_instruments_survive_one_treated_cluster():
+    table = firms().eval("price = x + count + y")
+    assert untested("y ~ treated + [price ~ x + count] | firm", table, sr.iv, cluster="firm")[1] == ["treated"]

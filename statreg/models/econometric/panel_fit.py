@@ -74,19 +74,20 @@ class PanelFit(ParametricFit):
     def regression(self, purpose: str) -> Training:
         return self.rows(purpose)
 
-    def _shown_rows(self, purpose: str) -> Training:
-        return self.regression(purpose) if self.model in ("between", "fd") else self.rows(purpose)
-
     def with_covariance(self, choice: CovarianceChoice) -> Self:
         sandwich = not choice.is_default and choice.kind != "bootstrap"
-        rows = self.regression("Another covariance") if sandwich else self.rows("Another covariance")
+        rows = self.rows("Another covariance")
+        if sandwich and rows.working is None:
+            rows = self.regression("Another covariance")
         if choice.kind not in ("DK", "HAC"):
             estimates = estimates_on(self, rows, choice)
         elif self.model == "between":
             raise UnsupportedError(f'A between model has no time, which "{choice.kind}" needs. Use "HC1".')
         else:
-            shown, positions = self._shown_rows("Another covariance"), self.positions(rows.data).take(rows.used)
-            estimates = estimates_with(self, choice, partial(panel_estimates, shown, positions, choice))
+            positions = self.positions(rows.data).take(rows.used)
+            estimates = estimates_with(
+                self, choice, partial(panel_estimates, replace(self, training=rows), positions, choice)
+            )
         if choice.is_default and "sd_effects" in self.statistics:
             estimates = replace(estimates, df=np.inf)
         return retested(replace(self, estimates=estimates))
@@ -138,6 +139,9 @@ class TransformedFit(PanelFit):
             )
         # Clusters given as an array have since joined the fit's columns.
         return replace(rows, data=training.data)
+
+    def _shown_rows(self, purpose: str) -> Training:
+        return self.regression(purpose) if self.model in ("between", "fd") else self.rows(purpose)
 
     @property
     def fitted(self) -> pd.Series:
