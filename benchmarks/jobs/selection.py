@@ -15,7 +15,7 @@ def table(rows, numbers, levels=()):
     """Every other number is shuffled into noise, so that a search has something to drop."""
     data, rng = regression_table(rows, numbers, levels), np.random.default_rng(1)
     noise = {f"x{j}": rng.permutation(data[f"x{j}"].to_numpy()) for j in range(1, numbers, 2)}
-    return data.assign(**noise, fold=np.arange(rows) % 5)
+    return data.assign(**noise).copy().assign(fold=np.arange(rows) % 5)
 
 
 def mixed_table(rows):
