@@ -104,9 +104,6 @@ class PieceBlock(Block):
         positions = tuple(position[rows] for position in self.positions)
         return replace(self, values=take(self.values, rows), codes=take(self.codes, rows), positions=positions)
 
-    def recoded(self, coding: Array, start: int = 0) -> "PieceBlock":
-        return replace(self, columns=start + np.arange(coding.shape[1]), coding=coding)
-
     def powers(self, rows: Rows) -> Array:
         """Each product of powers, times `values`, one product a row."""
         assert self.codes is not None

@@ -30,13 +30,11 @@ def _cholesky(matrix: Array, shift: Array | float) -> Array:
 
 
 class ActiveSet:
-    """Minimises b'Gb / 2 − target'b + l1 |b|₁ + l2 |b|² / 2, and keeps its Cholesky factor from one call to the next.
+    """Minimises b'Gb / 2 − target'b + l1 |b|₁ + l2 |b|² / 2, and keeps its Cholesky factor between calls."""
 
-    `size` is that of G's diagonal, which sets the rounding error of a gradient.
-    """
-
-    def __init__(self, curvature: Curvature, size: float) -> None:
-        self.curvature, self.size = curvature, size
+    def __init__(self, curvature: Curvature) -> None:
+        # This sets a gradient's rounding error. Without an intercept, columns keep means that may dwarf their spread.
+        self.curvature, self.size = curvature, curvature.largest()
         self._order, self._ridge, self._upper = np.arange(0), 0.0, np.empty((0, 0))
         self._kernel: tuple[bytes, Array, Array] = (b"", self._upper, self._upper)
 
@@ -132,9 +130,8 @@ def elastic_net_path(problem: Standardised, like: Array | None, penalties: Array
     if not l1_ratio:
         values, vectors = curvature.spectrum()
         return np.asarray((target @ vectors / (values + penalties[:, None])) @ vectors.T)
-    # Without an intercept the columns keep their means, which may dwarf their unit spread.
-    solver = ActiveSet(curvature, max(curvature.largest(), 1.0))
-    slack = 1e-12 * np.sqrt(abs(problem.variance) * solver.size)
+    solver = ActiveSet(curvature)
+    slack = 1e-12 * np.sqrt(abs(problem.variance) * max(solver.size, 1))
     l1, l2, rates = penalties * l1_ratio, penalties * (1 - l1_ratio), extrapolation_rates(penalties)
     path, solved = np.zeros((len(penalties), len(target))), np.zeros(len(penalties), dtype=bool)
     if isinstance(curvature, GramCurvature) and 0 < len(target) <= FEW_COLUMNS and solver.size < 2:

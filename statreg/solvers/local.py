@@ -149,7 +149,7 @@ class LocalRegression:
         operator = LocalOperator(self.predictors, weights, self.span, self.degree, self.neighbours)
         size = len(operator.vertices) * (1 + self.predictors.shape[1])
         if size**2 * (len(self.response) + 10 * size) > 100 * MOST_WORK:
-            raise UnsupportedError(f"With span={self.span:g} and these rows, intervals are past the limit. Raise span.")
+            raise UnsupportedError(f"With span={self.span:g} and these rows, the work is past the limit. Raise span.")
         return operator
 
     def std_errors(self, points: Array) -> Array:

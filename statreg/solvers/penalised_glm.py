@@ -31,7 +31,7 @@ _SPARSE_COLUMNS_A_BLOCK = 8
 def _losses(response: Array, predictors: Array, family: Family) -> tuple[Array, Array]:
     """Half the deviances plus `_least_losses`, in place of the predictors; and the means.
 
-    Under a canonical link this takes a third of the time of the family's deviances, which keep more digits.
+    Under a canonical link this needs one exp and at most one log. The family's deviances keep more digits.
     """
     means = cumulants = np.minimum(predictors, 200)
     np.exp(means, out=means)
@@ -88,14 +88,13 @@ class PenalisedGlm:
     def at_null(self) -> tuple[float, float, float]:
         """With no slopes: the least L1 penalty that keeps them zero, the mean working weight, and the deviance."""
         whole, sample = _Folds(self, [None]), self.sample
-        at = self.family.linearise(
-            sample.response, plus(np.full(sample.design.rows, whole.positions[0, 0]), sample.offset)
-        )
+        predictor = plus(np.full(sample.design.rows, whole.positions[0, 0]), sample.offset)
+        at = self.family.linearise(sample.response, predictor)
         pull = float(np.abs(whole.evaluate()[1][0, 1:]).max(initial=0))
         return pull, float(at.weights @ sample.shares), float(at.deviances @ sample.shares)
 
-    def paths(self, penalties: Array, l1_ratio: float) -> list[Array]:
-        """For all rows, and then for each split."""
+    def trace(self, penalties: Array, l1_ratio: float) -> tuple[Array, list[Array]]:
+        """The whole sample's path, and each split's mean held-out deviance along its own."""
         folds, rows, width = [None, *range(len(self.folded.splits))], self.design.rows, self.design.width
         # Small steps hold the interpreter's lock, so threads would only slow them.
         heavy = rows > _CHUNK_ROWS or (min(rows, width) if l1_ratio else width) > 200
@@ -105,14 +104,15 @@ class PenalisedGlm:
 
         with single_threaded_blas():
             batches = in_threads(run, spans(len(folds), _FOLDS_TOGETHER // (1 + heavy)), None if heavy else 1)
-            return [path for paths in batches for path in paths]
+            path, *by_fold = (path for paths in batches for path in paths)
+        held = [(own, test) for own, (_, test) in zip(by_fold, self.folded.splits, strict=True)]
+        return path, mean_deviances(self.sample, held, self.family)
 
     def refined(self, coefficients: Array, penalty: float, l1_ratio: float) -> Array:
         """A row of the whole sample's path, taken to full precision."""
         whole = _Folds(self, [None])
-        start = np.where(coefficients == 0, 0.0, coefficients * whole.scales)
-        start[0, 0] += coefficients @ self.shift
-        whole.positions = start
+        whole.positions = np.where(coefficients == 0, 0.0, coefficients * whole.scales)
+        whole.positions[0, 0] += coefficients @ self.shift
         path, converged = whole.paths(np.array([penalty]), l1_ratio, EXACT)
         if not converged or (not penalty and self.family.variance(whole.fitted).min() < 1e-13 * whole.totals[0]):
             warn("The estimates did not settle, as when a term separates the response. Raise the penalty.", FitWarning)
@@ -158,12 +158,13 @@ class _Folds:
         for k, fold in enumerate(folds):
             rows = slice(None) if fold is None else glm.folded.splits[fold][0]
             self.shares[k, rows] = sample.shares[rows] / sample.shares[rows].sum()
-            self.scales[k, 1:] = glm.folded.problem(fold).scale
+            self.scales[k, 1:] = (glm.folded.whole if fold is None else glm.folded.problem(fold)).scale
             self.positions[k, 0] = glm.null_intercept(self.shares[k]) if sample.intercept else 0
         self.fitted, self.least_losses = np.empty_like(self.shares), self.shares @ glm.least_losses
         self.null_deviances = np.maximum(self.evaluate()[0], 1e-9)
         self.working, self.means = np.zeros((count, width - 1), dtype=bool), np.zeros((count, width - 1))
-        self.totals, self.built_at, self.solvers = np.ones(count), np.full(count, np.inf), {}
+        self.totals, self.built_at = np.ones(count), np.full(count, np.inf)
+        self.solvers: dict[int, ActiveSet] = {}
         self.hessians = np.empty((count, width - 1, width - 1)) if 1 < width <= FEW_COLUMNS + 1 else None
 
     def evaluate(self) -> tuple[Array, Array]:
@@ -183,15 +184,12 @@ class _Folds:
             gradients += (columns @ residuals.T).T
         return 2 * totals, gradients / self.scales
 
-    def weights(self, k: int) -> Array:
-        return np.asarray(np.maximum(self.glm.family.variance(self.fitted[k]), 1e-10) * self.shares[k])
-
     def paths(self, penalties: Array, l1_ratio: float, tolerance: float) -> tuple[Array, bool]:
         """In the data's units, by fold and penalty; and whether every fit converged."""
         count, last = len(self.positions), len(penalties) - 1
         paths, folds = np.zeros((count, last + 1, self.positions.shape[1])), np.arange(count)
         steps, tries, converged = np.zeros(count, dtype=np.intp), np.zeros(count), True
-        rates, accepted = extrapolation_rates(np.append(penalties, -1)), self.positions
+        rates, accepted = np.append(extrapolation_rates(penalties), 0), self.positions
         best, last_sizes = np.full((2, count), np.inf)
         while np.count_nonzero(moving := steps <= last):
             stop_if_abandoned()
@@ -200,8 +198,9 @@ class _Folds:
             (deviances, pulls), here = self.evaluate(), self.positions
             lengths = np.abs(here[:, 1:])
             objectives = deviances / 2 + np.vecdot(lengths, l1 + l2 / 2 * lengths)
-            better = objectives < best + 1e-12 * (self.null_deviances + np.abs(self.least_losses))
+            better = objectives < best + 1e-12 * (self.null_deviances + np.abs(self.least_losses)) + 1e-15
             there, sizes = self._newton_step(pulls, deviances, l1, l2, better & moving)
+            # A step that did not descend is halved.
             if np.count_nonzero(worse := ~better):
                 there[worse], here[worse] = (here[worse] + accepted[worse]) / 2, accepted[worse]
                 objectives[worse], sizes[worse] = best[worse], np.inf
@@ -226,9 +225,8 @@ class _Folds:
         if here.shape[1] > _ALWAYS_WORKING:
             stale |= (((here != 0) | (np.abs(pulls) > l1)) & ~self.working).any(axis=1)
         for k in (stale & wanted).nonzero()[0].tolist():
-            self._build_hessian(
-                k, (here[k] != 0) | (np.abs(pulls[k]) > 0.9 * l1[k]) | (len(here[k]) <= _ALWAYS_WORKING)
-            )
+            likely = (here[k] != 0) | (np.abs(pulls[k]) > 0.9 * l1[k]) | (len(here[k]) <= _ALWAYS_WORKING)
+            self._build_hessian(k, likely)
             self.built_at[k] = deviances[k]
         pulls = pulls - self.means * level_pulls[:, None]
         slack = 1e-12 * (np.sqrt(self.null_deviances * self.totals) + self.totals * np.abs(here).max(axis=1, initial=0))
@@ -246,9 +244,10 @@ class _Folds:
         return np.concatenate([levels[:, None], there], axis=1), sizes + level_pulls * level_moves
 
     def _build_hessian(self, k: int, working: Array) -> None:
-        weights, columns = self.weights(k), working.nonzero()[0]
+        weights = np.maximum(self.glm.family.variance(self.fitted[k]), 1e-10) * self.shares[k]
+        columns = working.nonzero()[0]
         self.working[k], self.totals[k], self.means[k] = working, weights.sum(), 0
         curvature, self.means[k, columns] = self.glm.curvature(columns, weights, self.scales[k, 1 + columns])
-        self.solvers[k] = ActiveSet(curvature, self.totals[k])
+        self.solvers[k] = ActiveSet(curvature)
         if self.hessians is not None:
             self.hessians[k] = curvature.block(columns, columns)

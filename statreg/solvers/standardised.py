@@ -172,7 +172,11 @@ class FoldedLeastSquares:
                 with single_threaded_blas():
                     self._parts = list(in_threads(self._moments, [test for _, test in splits], workers))
 
-    def problem(self, fold: int | None = None) -> Standardised:
+    @cached_property
+    def whole(self) -> Standardised:
+        return self.problem(None)
+
+    def problem(self, fold: int | None) -> Standardised:
         """For all rows, or for this fold's training rows."""
         rows: slice | Array = slice(None) if fold is None else self.splits[fold][0]
         if self.sample.is_wide:

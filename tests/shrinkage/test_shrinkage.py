@@ -143,6 +143,13 @@ def test_no_shrinkage_is_least_squares_or_maximum_likelihood():
     assert logit.glance()["null_deviance"] == pytest.approx(reference.glance()["null_deviance"])
 
 
+def test_a_generalised_fit_with_no_intercept_and_distant_columns_converges():
+    data = simulated(100, 6, "poisson")
+    data = (data / data.std() + 1000).assign(y=data["y"])
+    fit = sr.ridge("y ~ . - 1", data, family="poisson", penalty=0)
+    assert_allclose(fit.fitted, sr.glm("y ~ . - 1", data, family="poisson").fitted, rtol=1e-6)
+
+
 def test_a_fold_with_no_events_does_not_end_the_run():
     fit = sr.lasso("top ~ x + z", TABLE[:40].eval("top = x == x.max()"), family="binomial", steps=10, rule="1se")
     assert fit.fitted.mean() == pytest.approx(1 / 40)

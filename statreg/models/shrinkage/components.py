@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from statreg.core.errors import OptionError, counted, is_refit
 from statreg.core.options import one_of, public, whole_number
 from statreg.core.protocols import Fit
 from statreg.models.response import Response
-from statreg.models.shrinkage.shrunken import ShrunkenFit, ShrunkenSpec, fit_shrunken, least_squares_tracer
+from statreg.models.shrinkage.shrunken import ShrunkenFit, ShrunkenSpec, fit_shrunken, trace_least_squares
 from statreg.models.spec import Prepared
 from statreg.solvers.components import partial_least_squares, principal_components
 from statreg.solvers.standardised import FoldedLeastSquares, Sample
@@ -90,7 +91,7 @@ class ComponentsSpec(ShrunkenSpec):
         prepared, response, sample = self.sample(data, like)
         folds = self.folds(prepared, sample) if self.components is None else None
         folded = FoldedLeastSquares(sample, self.shared_splits(prepared, folds))
-        problem, extract = folded.problem(), _METHODS[self.method]
+        problem, extract = folded.whole, _METHODS[self.method]
         most = min(sample.design.width, sample.design.rows) - 1
         if self.components is not None:
             if self.components > most and not is_refit():
@@ -101,14 +102,14 @@ class ComponentsSpec(ShrunkenSpec):
         whole, path = extract(problem, most), None
         count = len(whole.variances)
         if folds is not None:
-            trace = least_squares_tracer(lambda own, _: extract(own, count).path(count), folded)
-            path = self.validated(prepared, sample, folds, np.arange(count + 1), trace)
+            trace = partial(trace_least_squares, lambda own, _: extract(own, count).path(count))
+            path = self.validated(prepared, folded, folds, np.arange(count + 1), trace)
             count = path.choice(self.rule)
         coefficients = problem.restore(whole.path(most)[[count]])[0]
         loadings = whole.loadings[:count]
         shares = whole.variances[:count] * (loadings**2).sum(axis=1) / np.isfinite(problem.scale).sum()
         shared = self.fit_fields(
-            prepared, response, sample, problem, coefficients, path, {"components": count}, problem.variance
+            prepared, response, folded, coefficients, path, {"components": count}, problem.variance
         )
         return ComponentsFit(**shared, component_loadings=loadings.copy(), variance_shares=shares)
 

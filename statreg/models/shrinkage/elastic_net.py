@@ -15,17 +15,11 @@ from statreg.core.errors import DataError, OptionError
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, public, whole_number
 from statreg.core.protocols import Fit
-from statreg.models.shrinkage.shrunken import (
-    ShrunkenFit,
-    ShrunkenSpec,
-    Tracer,
-    fit_shrunken,
-    least_squares_tracer,
-)
+from statreg.models.shrinkage.shrunken import ShrunkenFit, ShrunkenSpec, fit_shrunken, trace_least_squares
 from statreg.solvers.active_set import elastic_net_path, lars_knots
 from statreg.solvers.families import Family, family_named
-from statreg.solvers.penalised_glm import PenalisedGlm, mean_deviances
-from statreg.solvers.standardised import FoldedLeastSquares, Sample, Split
+from statreg.solvers.penalised_glm import PenalisedGlm
+from statreg.solvers.standardised import FoldedLeastSquares, Sample
 from statreg.tables.table import Facts
 
 
@@ -144,7 +138,7 @@ class ElasticNetSpec(ShrunkenSpec):
         folds = None if isinstance(self.penalty, float) else self.folds(prepared, sample)
         folded = FoldedLeastSquares(sample, self.shared_splits(prepared, folds))
         glm = None if self.family == "gaussian" else PenalisedGlm(folded, self.distribution)
-        problem = folded.problem()
+        problem = folded.whole
         if glm is None:
             pull, weight, null = float(np.abs(problem.target).max(initial=0)), 1.0, problem.variance
         else:
@@ -153,16 +147,19 @@ class ElasticNetSpec(ShrunkenSpec):
             raise DataError("No penalty can be chosen: the response is constant, or no column varies with it.")
         lars = self.path == "lars" and self.penalty is None
         penalties = lars_knots(problem, sample.design.rows) if lars else self._penalties(sample, pull, weight)
-        trace = self._tracer(penalties, folded, glm)
-        path = None if folds is None else self.validated(prepared, sample, folds, penalties, trace)
+
+        def trace(own: FoldedLeastSquares) -> tuple[Array, list[Array]]:
+            if glm is None:
+                return trace_least_squares(partial(elastic_net_path, penalties=penalties, l1_ratio=self.l1_ratio), own)
+            return (glm if own is folded else PenalisedGlm(own, glm.family)).trace(penalties, self.l1_ratio)
+
+        path = None if folds is None else self.validated(prepared, folded, folds, penalties, trace)
         chosen = -1 if path is None else path.choice(self.rule)
-        coefficients = (trace(sample, ())[0] if path is None else path.coefficients)[chosen]
+        coefficients = (trace(folded)[0] if path is None else path.coefficients)[chosen]
         if glm is not None:
             coefficients = glm.refined(coefficients, penalties[chosen], self.l1_ratio)
         own = {"penalty": float(penalties[chosen]), "nonzero": int(np.count_nonzero(coefficients[1:]))}
-        return ElasticNetFit(
-            **self.fit_fields(prepared, response, sample, problem, coefficients, path, own, null_deviance=null)
-        )
+        return ElasticNetFit(**self.fit_fields(prepared, response, folded, coefficients, path, own, null_deviance=null))
 
     def _penalties(self, sample: Sample, pull: float, weight: float) -> Array:
         """`pull` is the least L1 penalty with no slopes; `weight` is the curvature that an L2 penalty adds to."""
@@ -181,19 +178,6 @@ class ElasticNetSpec(ShrunkenSpec):
         # The L2 part does not scale with the response, so in large units it needs a longer path to fade.
         bottom = depth * min(top, weight / (1 - self.l1_ratio) if self.l1_ratio < 1 else math.inf)
         return np.geomspace(min(top, heaviest / (1 - self.l1_ratio)) if self.l1_ratio < 1 else top, bottom, self.steps)
-
-    def _tracer(self, penalties: Array, folded: FoldedLeastSquares, glm: PenalisedGlm | None) -> Tracer:
-        if glm is None:
-            return least_squares_tracer(partial(elastic_net_path, penalties=penalties, l1_ratio=self.l1_ratio), folded)
-
-        def trace(sample: Sample, splits: Sequence[Split]) -> tuple[Array, list[Array]]:
-            solver = glm if sample is folded.sample else PenalisedGlm(FoldedLeastSquares(sample), glm.family)
-            path, *by_fold = solver.paths(penalties, self.l1_ratio)
-            return path, mean_deviances(
-                sample, list(zip(by_fold, (test for _, test in splits), strict=True)), glm.family
-            )
-
-        return trace
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -32,8 +32,8 @@ from statreg.tables.table import Facts, Summary, Table
 
 MOST_SHOWN = 60
 
-# From a sample and its splits: the whole sample's path, and each split's mean held-out deviance along it.
-Tracer = Callable[[Sample, Sequence[Split]], tuple[Array, list[Array]]]
+# The whole sample's path, and each split's mean held-out deviance along it.
+Tracer = Callable[[FoldedLeastSquares], tuple[Array, list[Array]]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,16 +95,17 @@ class ShrunkenSpec(ModelSpec):
         """The splits that can share the whole sample's design: none, if the formula learns from the rows."""
         return [] if folds is None or _learns(prepared) else list(folds)
 
-    def validated(self, prepared: Prepared, sample: Sample, folds: Folds, steps: Array, trace: Tracer) -> ShrinkagePath:
+    def validated(
+        self, prepared: Prepared, folded: FoldedLeastSquares, folds: Folds, steps: Array, trace: Tracer
+    ) -> ShrinkagePath:
         """The path and its errors. A formula that learns from the rows is learnt again in each fold."""
-        splits = list(folds)
-        if _learns(prepared):
-            path = trace(sample, ())[0]
+        sample, splits = folded.sample, folded.splits or list(folds)
+        path, by_fold = trace(folded)
+        if not folded.splits:
             frame = prepared.training(sample.response, sample.response).frame
             scored = run_jobs(lambda split: self._relearnt(frame, sample, split, trace), splits, label="Folds")
             errors, weights = map(np.array, zip(*(pair for pair in scored if pair[1]), strict=True))
         else:
-            path, by_fold = trace(sample, splits)
             errors, weights = np.array(by_fold), np.array([sample.shares[test].sum() for _, test in splits])
         mean = np.average(errors, axis=0, weights=weights)
         spread = np.sqrt(np.average((errors - mean) ** 2, axis=0, weights=weights) / max(folds.count - 1, 1))
@@ -121,23 +122,23 @@ class ShrunkenSpec(ModelSpec):
         held = Sample(rows.design.with_intercept(), response, shares := sample.shares[test], rows.offset, True)
         if not len(known := np.flatnonzero(rows.complete)):
             return np.empty(0), 0.0
-        return mean_deviances(held, [(trace(training, ())[0], known)], self.distribution)[0], shares[known].sum()
+        return mean_deviances(held, [(trace(FoldedLeastSquares(training))[0], known)], self.distribution)[0], shares[
+            known
+        ].sum()
 
     def fit_fields(
         self,
         prepared: Prepared,
         response: Response,
-        sample: Sample,
-        problem: Standardised,
+        folded: FoldedLeastSquares,
         coefficients: Array,
         path: ShrinkagePath | None,
         statistics: dict[str, float],
         null_deviance: float,
     ) -> dict[str, Any]:
         """The fields of a `ShrunkenFit`, from the model's own statistics and its mean null deviance."""
-        family = self.distribution
-        predictor = sample.design.times(coefficients)
-        predictor = plus(predictor, sample.offset)
+        family, sample, scale = self.distribution, folded.sample, folded.whole.scale
+        predictor = plus(sample.design.times(coefficients), sample.offset)
         fitted = predictor if family.link_name == "identity" else family.link.inverse(predictor)
         deviance = float(family.deviances(sample.response, fitted) @ sample.shares)
         total = sample.total_weight
@@ -153,7 +154,7 @@ class ShrunkenSpec(ModelSpec):
             "statistics": statistics,
             "training": replace(prepared.training(sample.response, fitted), weights=sample.weights),
             "coefficients": coefficients.copy(),
-            "scales": np.where(np.isfinite(problem.scale), problem.scale, 0.0),
+            "scales": np.where(np.isfinite(scale), scale, 0.0),
             "trace": path,
             "has_intercept": sample.intercept,
             "response_levels": response.levels,
@@ -166,26 +167,20 @@ def _learns(prepared: Prepared) -> bool:
     return bool(memory.state) or any(node.calls(*memory.context) for node in prepared.encoder.terms.variables)
 
 
-def least_squares_tracer(solve: Callable[[Standardised, Array | None], Array], ready: FoldedLeastSquares) -> Tracer:
-    """From a solver of standardised paths, which gets the whole sample's for a fold.
+def trace_least_squares(
+    solve: Callable[[Standardised, Array | None], Array], folded: FoldedLeastSquares
+) -> tuple[Array, list[Array]]:
+    """A `Tracer`, given a solver of standardised paths. For a fold, that also gets the whole sample's path."""
 
-    `ready` spares a second pass over its own sample.
-    """
+    def errors(fold: int) -> Array:
+        problem = folded.problem(fold)
+        return folded.errors(problem.restore(solve(problem, path)), fold)
 
-    def trace(sample: Sample, splits: Sequence[Split]) -> tuple[Array, list[Array]]:
-        folded = ready if sample is ready.sample else FoldedLeastSquares(sample, splits)
-
-        def errors(fold: int) -> Array:
-            problem = folded.problem(fold)
-            return folded.errors(problem.restore(solve(problem, path)), fold)
-
-        # Small solves hold the interpreter's lock, so threads, ours or BLAS's, would only slow them.
-        workers = None if min(sample.design.rows, sample.design.width) > 200 else 1
-        with single_threaded_blas():
-            path = solve(whole := folded.problem(), None)
-            return whole.restore(path), list(in_threads(errors, range(len(splits)), workers))
-
-    return trace
+    # Small solves hold the interpreter's lock, so threads, ours or BLAS's, would only slow them.
+    workers = None if min(folded.sample.design.rows, folded.sample.design.width) > 200 else 1
+    with single_threaded_blas():
+        path = solve(folded.whole, None)
+        return folded.whole.restore(path), list(in_threads(errors, range(len(folded.splits)), workers))
 
 
 def fit_shrunken(
