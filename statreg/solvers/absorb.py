@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse import linalg as sparse_linalg
 
-from statreg.core.arrays import Array, distinct_integers, product, rough_centre, sum_of_squares
+from statreg.core.arrays import Array, product, rough_centre, sum_of_squares
 from statreg.core.design import chunk_rows
 from statreg.core.errors import FitError, UnsupportedError
 from statreg.core.parallel import blas_threads_for, spans
@@ -23,6 +23,7 @@ from statreg.solvers.triangular import invert_upper, ordered_cholesky
 TOLERANCE = 1e-12
 # The most levels, beside the largest factor's, for which a dense factorisation gives exact rank and leverage.
 DENSE_LEVELS = 4000
+_NOT_CONVERGED = "The absorbed effects did not converge: too few rows link their levels. Absorb fewer."
 
 _Map = Callable[[Array], Array]
 # From a right side, the length of the column behind it and a start to a solution, or None if none was reached.
@@ -71,7 +72,7 @@ class Absorber:
             # The rounding error of a far larger start would outlast the tolerance.
             solved = self._solver(right, length, start / self.scale if before < 10 * length else None)
             if solved is None:
-                raise FitError("The absorbed effects did not converge: too few rows link their levels. Absorb fewer.")
+                raise FitError(_NOT_CONVERGED)
             reduced, self.solutions[key] = solved, (length, solved * self.scale)
         effects = self._effects(reduced, sums[self.main])
         for factor, effect in zip(self.codes, effects, strict=True):
@@ -207,19 +208,11 @@ class Absorber:
         factors = sparse_linalg.splu(nudged, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
         return self._system.__matmul__, factors.solve, 100
 
-    def _mostly_repeats(self) -> bool:
-        """Whether, in a sample of the largest factor's levels, most rows repeat a link, as when workers stay put."""
-        sampled = np.flatnonzero(self.links.row <= self.links.shape[0] // 200)
-        pairs = self.links.row[sampled].astype(np.int64) * self.size + self.links.col[sampled]
-        return 2 * len(distinct_integers(pairs)) < len(pairs)
-
     def _choose_solver(self) -> tuple[_Solver, Array]:
         """The cheapest method that recovers random effects. What it cannot recover of them is a null vector."""
         trial = np.random.default_rng(0).normal(size=self.size) / self.scale
         length = math.sqrt(sum_of_squares(trial))
-        if sparse.issparse(self.links) and not self.effort and self._mostly_repeats():
-            self.effort = 1
-        right = self._applying(self._merged_links if self.effort else self.links)(trial)
+        right = self._applying(self.links)(trial)
         if not sparse.issparse(self.links):
             return self._directly, (trial - self._directly(right, length)) * self.scale
         for self.effort in range(self.effort, 3):  # noqa: B020
@@ -227,7 +220,7 @@ class Absorber:
             solved = _iterating(operator, preconditioner, steps)(right, length, None)
             if solved is not None:
                 return _iterating(operator, preconditioner, 10 * steps), (trial - solved) * self.scale
-        raise FitError("The absorbed effects did not converge: too few rows link their levels. Absorb fewer.")
+        raise FitError(_NOT_CONVERGED)
 
 
 def _iterating(times: _Map, precondition: _Map | None, steps: int) -> _Solver:
@@ -246,17 +239,10 @@ def _components(first: Array, second: Array, first_levels: int, second_levels: i
     """Into how many sets the levels fall that no row links."""
     anchors = np.empty(first_levels, dtype=np.intp)
     anchors[first] = second
-    labels, count = np.arange(second_levels), second_levels
-    # A sample of the rows usually links everything.
-    for rows in (slice(None, None, max(1, len(first) // (30 * second_levels))), slice(None)):
-        ends = labels[second[rows]], labels[anchors[first[rows]]]
-        apart = ends[0] != ends[1]
-        graph = sparse.coo_array((np.ones(np.count_nonzero(apart)), (ends[0][apart], ends[1][apart])), (count, count))
-        count, merged = csgraph.connected_components(graph, directed=False)
-        if count == 1:
-            break
-        labels = merged[labels]
-    return int(count)
+    others = anchors[first]
+    apart = others != second
+    graph = sparse.coo_array((np.ones(np.count_nonzero(apart)), (second[apart], others[apart])), (second_levels,) * 2)
+    return int(csgraph.connected_components(graph, directed=False)[0])
 
 
 def unnested_effects(absorbed: Sequence[Array], clusters: Sequence[Array]) -> int:
@@ -271,8 +257,5 @@ def unnested_effects(absorbed: Sequence[Array], clusters: Sequence[Array]) -> in
 
 def _lies_within(factor: Array, levels: int, cluster: Array) -> bool:
     owner = np.empty(levels, dtype=cluster.dtype)
-    for rows in (slice(20_000), slice(None)):
-        owner[factor[rows]] = cluster[rows]
-        if not np.array_equal(owner[factor[rows]], cluster[rows]):
-            return False
-    return True
+    owner[factor] = cluster
+    return np.array_equal(owner[factor], cluster)

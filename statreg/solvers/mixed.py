@@ -5,7 +5,7 @@ The grouping with most effects is eliminated level by level, all at once, and an
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -35,6 +35,10 @@ class RandomBlock:
     sizes: tuple[int, ...]
 
     @property
+    def sets(self) -> list[slice]:
+        return list(itertools.starmap(slice, itertools.pairwise(itertools.accumulate(self.sizes, initial=0))))
+
+    @property
     def free(self) -> Array:
         """Which entries of the relative covariance's lower triangular root are estimated."""
         return np.asarray(linalg.block_diag(*(np.tri(size) for size in self.sizes)) > 0)
@@ -49,7 +53,7 @@ class RandomBlock:
 
 @dataclass(frozen=True, eq=False)
 class MixedPoint:
-    """The fit at given relative covariances, whose lower triangular `roots` follow the blocks.
+    """The fit at given relative covariances, whose `roots` follow the blocks.
 
     `factor` is the upper Cholesky factor of what the effects leave of the fixed columns and the response.
     """
@@ -112,21 +116,42 @@ class ProfiledDeviance:
             self.first_others = _dense_if_full((weighted[0] @ others).tocsr(), 0.07)
             self.others, self.others_fixed = sparse.vstack(weighted[1:]) @ others, np.hstack(across[1:]).T
 
-    def start(self) -> Array:
+    def start(self) -> list[Array]:
         """Uncorrelated effects, each as large as its levels' mean residuals suggest."""
         total, spreads = self.fixed[-1, -1] / self.df, []
         for block, (sums, sizes) in zip(self.blocks, self.moments, strict=True):
             excess = (sums**2 / np.maximum(sizes, 1e-300)).sum(axis=1) - total * block.levels
             spreads.append(np.maximum(excess / sizes.sum(axis=1), 0))
         noise = max(total - sum(spread.sum() for spread in spreads), 0.05 * total)
-        roots = [np.diag(np.sqrt(np.maximum(spread / noise, 0.003))) for spread in spreads]
-        return np.concatenate([np.arcsinh(root[free]) for root, free in zip(roots, self.free, strict=True)])
+        return [np.diag(np.sqrt(np.maximum(spread / noise, 0.003))) for spread in spreads]
 
-    def at(self, parameters: Array) -> MixedPoint:
-        """The parameters are the inverse hyperbolic sines of the roots' entries: linear near zero, logs when large."""
-        roots = [np.zeros(free.shape) for free in self.free]
-        for root, free, span in zip(roots, self.free, itertools.pairwise(self.ends), strict=True):
-            root[free] = np.sinh(parameters[slice(*span)])
+    def around(self, roots: list[Array]) -> Callable[[Array], MixedPoint]:
+        """The fit as a function of a move from these roots, in coordinates that keep the deviance nearly quadratic.
+
+        They are the inverse hyperbolic sines of a triangular root on the principal axes: linear near zero, logs when
+        large, and with no narrow valley where a correlation is close to 1.
+        """
+        frames = []
+        for block, root in zip(self.blocks, roots, strict=True):
+            axes, sizes = np.zeros_like(root), np.empty(len(root))
+            for own in block.sets:
+                axes[own, own], sizes[own], _ = np.linalg.svd(root[own, own])
+            scales = np.where(np.eye(len(root)), 1, np.hypot(1, sizes)[:, None])
+            frames.append((axes, scales, np.diag(np.arcsinh(sizes))))
+
+        def moved(move: Array) -> MixedPoint:
+            roots = []
+            for (axes, scales, origin), free, span in zip(
+                frames, self.free, itertools.pairwise(self.ends), strict=True
+            ):
+                entries = origin.copy()
+                entries[free] += move[slice(*span)]
+                roots.append(axes @ (scales * np.sinh(entries)))
+            return self.at(roots)
+
+        return moved
+
+    def at(self, roots: list[Array]) -> MixedPoint:
         reduced = self._reduced(roots[0])
         left, log_det = reduced.fixed, reduced.log_det
         if len(roots) > 1:
@@ -237,20 +262,21 @@ class MixedSolution:
 
 def minimise_deviance(profile: ProfiledDeviance) -> MixedSolution:
     """Newton's method. The deviance is even in each root, so a zero variance is no boundary."""
-    where, last_gain = profile.start(), math.inf
-    point, own_bends = profile.at(where), np.full(len(where), 10.0)
+    point, last_gain, own_bends = profile.at(profile.start()), math.inf, np.full(profile.ends[-1], 10.0)
     for _ in range(MAX_STEPS):
         # Effects far larger than the noise cost the deviance digits, and its differences must stand clear of that.
-        rounding = profile.rounding(point)
+        here, moved, rounding = point, profile.around(point.roots), profile.rounding(point)
         widths = np.clip(np.sqrt(1e4 * rounding / own_bends), *_DIFFERENCES)
-        here, gradient, bends, sides = _expansion(profile, where, widths)
+        gradient, bends, sides = _expansion(moved, widths)
         own_bends = np.maximum(np.abs(bends.diagonal()), 1)
         values, vectors = np.linalg.eigh(bends)
         slopes, saddle = gradient @ vectors, values < -1e-4 * max(values[-1], 1)
         gain = math.inf if saddle.any() else float((slopes**2 / np.maximum(values, 1e-2)).sum())
         # Where the deviance bends down, a step must leave even if there is no slope.
         lengths = np.clip(np.abs(slopes) / np.maximum(np.abs(values), 1e-6), 0.05 * saddle, 1)
-        where, point = _along(profile, where, here, -vectors @ np.copysign(lengths, slopes), gain > 1)
+        step = -vectors @ np.copysign(lengths, slopes)
+        trials = (moved(step / 2**halvings) for halvings in range(20))
+        point = next((trial for trial in trials if trial.deviance < here.deviance + 1e-8 + 10 * rounding), here)
         # Steps that stop gaining have met the deviance's rounding error.
         if gain < 1e-8 or point is here or 0.8 * last_gain < gain < 1e-5:
             break
@@ -262,16 +288,16 @@ def minimise_deviance(profile: ProfiledDeviance) -> MixedSolution:
 
 
 def _expansion(
-    profile: ProfiledDeviance, centre: Array, widths: Array
-) -> tuple[MixedPoint, Array, Array, list[tuple[MixedPoint, MixedPoint]]]:
-    """The point, its gradient and curvature by central differences, and the points on either side along each axis."""
-    count = len(centre)
+    moved: Callable[[Array], MixedPoint], widths: Array
+) -> tuple[Array, Array, list[tuple[MixedPoint, MixedPoint]]]:
+    """The gradient and curvature by central differences, and the points on either side along each axis."""
+    count = len(widths)
     axes, (first, second) = np.eye(count), np.triu_indices(count, 1)
     diagonals = axes[first] + axes[second]
     moves = np.vstack([np.zeros(count), axes, -axes, diagonals, -diagonals])
     points, deviances = {}, np.empty(len(moves))
     for i in np.lexsort(moves.T[::-1]).tolist():
-        point = profile.at(centre + widths * moves[i])
+        point = moved(widths * moves[i])
         deviances[i] = point.deviance
         if i <= 2 * count:
             points[i] = point
@@ -281,19 +307,4 @@ def _expansion(
     bends = np.diag(own)
     bends[first, second] = bends[second, first] = (both - own[first] - own[second]) / 2
     sides = [(points[1 + j], points[1 + count + j]) for j in range(count)]
-    return points[0], (up - down) / (2 * widths), bends / np.outer(widths, widths), sides
-
-
-def _along(
-    profile: ProfiledDeviance, where: Array, here: MixedPoint, step: Array, far: bool
-) -> tuple[Array, MixedPoint]:
-    """Halve the step until it is no worse. If the minimum is `far`, lengthen it, which costs less than another step."""
-    for _ in range(20):
-        if (there := profile.at(where + step)).deviance < here.deviance + 1e-8 + 10 * profile.rounding(here):
-            while far and np.abs(step).max() < 1.5:
-                if (beyond := profile.at(where + 1.5 * step)).deviance >= there.deviance:
-                    break
-                step, there = 1.5 * step, beyond
-            return where + step, there
-        step, far = step / 2, False
-    return where, here
+    return (up - down) / (2 * widths), bends / np.outer(widths, widths), sides

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from statreg.core.arrays import Array
 from statreg.core.errors import FitError
 from statreg.core.parallel import expect_matrices
-from statreg.solvers.triangular import invert_upper
+from statreg.solvers.triangular import invert_upper, solve_upper
 
 MAX_STEPS = 100
 
@@ -84,6 +84,7 @@ def climbing_inverse(information: Array) -> Array:
 def _climbing_step(here: Derivatives) -> Array:
     """Where the curvature is plainly right, a step needs no inverse."""
     scaled, scale = _scaled(here.information)
-    root, step, failed = lapack.dposv(scaled.T, here.gradient / scale, overwrite_a=True)
-    plain = not failed and root.diagonal().min() > 1e-5
-    return np.asarray(step / scale if plain else climbing_inverse(here.information) @ here.gradient)
+    root, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+    if failed or root.diagonal().min(initial=1) < 1e-5:
+        return np.asarray(climbing_inverse(here.information) @ here.gradient)
+    return np.asarray(solve_upper(root, solve_upper(root, here.gradient / scale, transposed=True)) / scale)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import optimize
+from scipy import optimize, stats
 
 import statreg as sr
 from tests.conformance.suite import r_data
@@ -102,6 +102,24 @@ def test_the_degrees_of_freedom_hold_when_groups_differ_far_more_than_their_rows
     y = spread * rng.normal(size=10)[part] + rng.normal(size=3000)
     fit = sr.lmer("y ~ x + (1 | part)", {"y": y, "x": reading - reading.mean(), "part": part})
     assert_allclose(fit.estimates.df, [10 - 1, 3000 - 10 - 1], rtol=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The fit is singular")
+def test_lines_that_fan_out_from_one_point_give_the_t_test_of_their_slopes():
+    rng, (line, x) = np.random.default_rng(0), np.divmod(np.arange(400), 50)
+    x = 10 + x / 50
+    y = 100 * rng.normal(size=8)[line] * x + rng.normal(size=400)
+    slopes = np.polyfit(x[:50], y.reshape(8, 50).T, 1)[0]
+    found = sr.lmer("y ~ x + (x | line)", {"y": y, "x": x, "line": line}).tidy().iloc[1]
+    assert_allclose(found.p_value, stats.ttest_1samp(slopes, 0).pvalue, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::statreg.StatregWarning")
+@pytest.mark.parametrize("model", [sr.rq, sr.rlm])
+def test_robust_errors_that_do_not_exist_are_refused(model):
+    y = [0] * 12 + [1, -1, -50, 50] if model is sr.rq else [*np.linspace(-1, 1, 14), -50, 50]
+    with pytest.raises(sr.StatregError, match="no robust error"):
+        model("y ~ pair", {"y": y, "pair": np.arange(16) >= 14}, vcov="HC1")
 
 
 def test_balanced_groups_give_the_classical_degrees_of_freedom():

@@ -95,10 +95,7 @@ class MixedSpec(ModelSpec):
         deviance = point.deviance
         if self.reml and conditioner.mix is not None:
             deviance -= 2 * np.linalg.slogdet(conditioner.mix)[1]
-        count, covariance = (
-            plain.rank + sum(int(free.sum()) for free in profile.free) + 1,
-            Covariance(point.covariance, conditioner),
-        )
+        count, covariance = plain.rank + profile.ends[-1] + 1, Covariance(point.covariance, conditioner)
         named = replace(plain, coefficients=plain.coefficients + conditioner.restore(point.coefficients))
         estimates = named_estimates(prepared.encoder, named, covariance, math.inf)
         estimates = MixedEstimates.of(estimates, solution.covariance_slopes, profile.df)
@@ -165,12 +162,11 @@ class _Group:
     block: RandomBlock
 
     def terms(self, root: Array, effects: Array, variance: float) -> list[RandomTerm]:
-        spans = itertools.starmap(slice, itertools.pairwise(np.cumsum([0, *self.block.sizes])))
         return [
             RandomTerm(
                 self.grouping, encoder, variance * basis @ (root @ root.T)[own, own] @ basis.T, basis @ effects[own]
             )
-            for encoder, basis, own in zip(self.encoders, self.bases, spans, strict=True)
+            for encoder, basis, own in zip(self.encoders, self.bases, self.block.sets, strict=True)
         ]
 
 

@@ -21,6 +21,7 @@ from statreg.models.scored import ScoredFit
 from statreg.models.spec import ModelSpec
 from statreg.solvers.crossprod import gram
 from statreg.solvers.least_squares import Problem, least_squares
+from statreg.solvers.newton import definite_inverse
 from statreg.solvers.robust import INLIER_SDS, Bisquare, Huber, Norm, m_estimate, ransac, theil_sen
 
 _NAMES = {"huber": "Huber", "bisquare": "bisquare", "theil_sen": "Theil-Sen", "ransac": "RANSAC"}
@@ -153,7 +154,8 @@ class RobustFit(ScoredFit):
         rows, conditioner = self.rows("A robust covariance"), self.estimates.covariance.conditioner
         norm, scaled = self.spec.norm, self._scaled_residuals()
         slopes = product(norm.psi_slopes(scaled), rows.weights)
-        bread = np.linalg.inv(gram(conditioner.apply(rows.design), slopes))
+        if (bread := definite_inverse(gram(conditioner.apply(rows.design), slopes))) is None:
+            raise FitError('Some term has only outlying rows, so it has no robust error. Use vcov="bootstrap".')
         clipped = (rows.response - rows.fitted) * norm.weights(scaled)
         return WorkingProblem(rows.design, rows.weights, clipped, conditioner, bread, len(bread), 1.0)
 

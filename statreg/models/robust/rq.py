@@ -11,7 +11,7 @@ from scipy import special
 
 from statreg.core.arrays import Array, median, minus, plus, product
 from statreg.core.criteria import information_criteria
-from statreg.core.errors import FitWarning, OptionError, warn
+from statreg.core.errors import FitError, FitWarning, OptionError, warn
 from statreg.core.estimates import Covariance
 from statreg.core.options import proportion, public
 from statreg.core.protocols import Fit
@@ -80,7 +80,9 @@ class QuantileSpec(ModelSpec):
             warn(f"At tau = {tau:g} several solutions fit equally well. One from amid them is shown.", FitWarning)
         fitted = columns.times(solution.coefficients)
         residuals = problem.response - fitted
-        bread, label = _bread(solver, solution, residuals, weights, tau)
+        bread, label, doubt = _bread(solver, solution, residuals, weights, tau)
+        if doubt and self.covariance.kind != "bootstrap":
+            warn(f'At tau = {tau:g} {doubt}. Use vcov="bootstrap".', FitWarning)
         inner = tau * (1 - tau) * bread @ gram(columns.design, product(weights, weights)) @ bread
         covariance = Covariance(inner, conditioner, label)
         named = replace(solver.plain, coefficients=conditioner.restore(solution.coefficients))
@@ -115,38 +117,27 @@ def _bandwidth(tau: float, rows: int) -> float:
 
 def _bread(
     solver: QuantileSolver, solution: QuantileSolution, residuals: Array, weights: Array | None, tau: float
-) -> tuple[Array, str]:
-    """The inverse of the cross-products weighted by each row's density at its quantile, and the method's name."""
+) -> tuple[Array, str, str]:
+    """The inverse of the cross-products weighted by each row's density at its quantile, its method, and any doubt."""
     rows, rank, columns = len(residuals), solver.plain.rank, solver.columns
     width, tiny, prior = _bandwidth(tau, rows), 1e-7 * solver.scale, 1.0 if weights is None else weights
     upper, lower = (solver.solve(tau + shift, solution).coefficients for shift in (width, -width))
     # The density is one over how fast the quantile rises. Where it falls, the row is void.
     rises = columns.times(upper - lower) / (2 * width)
     if (bread := definite_inverse(columns.gram(np.where(rises > tiny, prior / rises, 0)))) is not None:
-        if rank > FEW_COEFFICIENTS and 2 * width * rows < ROWS_A_COEFFICIENT * rank:
-            warn(
-                f"At tau = {tau:g} there are too few rows for the standard errors of {rank:,} coefficients, which come "
-                'out too small. Use vcov="bootstrap".',
-                FitWarning,
-            )
-        return bread, "Hendricks-Koenker"
+        thin = rank > FEW_COEFFICIENTS and 2 * width * rows < ROWS_A_COEFFICIENT * rank
+        doubt = f"the standard errors are too small, with so few rows for {rank:,} coefficients"
+        return bread, "Hendricks-Koenker", doubt if thin else ""
     # A kernel serves where a level has too few rows. With ties, it would find a density where there is none.
-    if np.count_nonzero(np.abs(residuals) <= tiny) <= 2 * rank:
-        scaled = residuals * prior
-        spread = min(scaled.std(ddof=1), np.ptp(np.quantile(scaled, [0.25, 0.75])) / 1.34)
+    scaled = residuals * prior
+    spread = min(scaled.std(ddof=1), np.ptp(np.quantile(scaled, [0.25, 0.75])) / 1.34)
+    if np.count_nonzero(np.abs(residuals) <= tiny) <= 2 * rank and spread > tiny * np.mean(prior):
         reach = (special.ndtri(tau + width) - special.ndtri(tau - width)) * spread
         densities = np.exp(-((scaled / reach) ** 2) / 2) / (reach * math.sqrt(2 * math.pi))
-        if (
-            reach > tiny * np.mean(prior)
-            and (bread := definite_inverse(columns.gram(densities * prior**2))) is not None
-        ):
-            return bread, "Powell's kernel"
-    warn(
-        f"At tau = {tau:g} the fit passes through too many rows, as with a tied response, so there are no standard "
-        'errors. Use vcov="bootstrap".',
-        FitWarning,
-    )
-    return np.full((rank, rank), np.nan), "not computed"
+        if (bread := definite_inverse(columns.gram(densities * prior**2))) is not None:
+            return bread, "Powell's kernel", ""
+    doubt = "the fit passes through too many rows, as with a tied response, so there are no standard errors"
+    return np.full((rank, rank), np.nan), "not computed", doubt
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -165,6 +156,8 @@ class QuantileFit(ScoredFit):
 
     def score_problem(self) -> WorkingProblem:
         rows = self.rows("A robust covariance")
+        if np.isnan(self.bread).any():
+            raise FitError('With so many ties, this quantile has no robust errors. Use vcov="bootstrap".')
         residuals = rows.response - rows.fitted
         rounding = 1e-9 * min(np.abs(residuals).mean(), typical_size(rows.response - median(rows.response)))
         signs = self.statistics["tau"] - (residuals < -rounding)
