@@ -64,16 +64,19 @@ def false_discovery(data):
     return multitest.fdrcorrection(data["p"])[1].sum()
 
 
-def sandwich(name, in_r, in_fixest=None, **options):
-    peers = {"R": R(f"sqrt({in_r}[2, 2])", ("sandwich",))}
-    if in_fixest:
-        fit = f"feols(y ~ {PLAIN}, d, weights = ~w, vcov = {in_fixest}, notes = FALSE, nthreads = 0)"
-        peers["fixest"] = R(f"se({fit})[2]", ("fixest",))
-    return at_each_size(f"WLS with {name}", table, lambda data: error(linear(data, **options)), peers)
+def in_statsmodels(kind, data, **options):
+    from statsmodels.formula.api import wls
+
+    return wls(f"y ~ {PLAIN}", data, weights=data["w"]).fit(cov_type=kind, cov_kwds=options).bse["x0"]
 
 
-def newey_west(data):
-    return error(linear(data).with_vcov("HAC", lags=4))
+def in_fixest(vcov):
+    return R(f"se(feols(y ~ {PLAIN}, d, weights = ~w, vcov = {vcov}, notes = FALSE, nthreads = 0))[2]", ("fixest",))
+
+
+def sandwich(name, options, in_r, **others):
+    peers = {"R": R(f"sqrt({in_r}[2, 2])", ("sandwich",)), **others}
+    return at_each_size(f"WLS with {name}", table, lambda data: error(linear(data).with_vcov(**options)), peers)
 
 
 def analysis_of_variance(kind, in_r, *packages, setup=""):
@@ -104,14 +107,14 @@ JOBS = [
     cost_in_fits("lm", "333,000 clusters", 333_000, cluster="firm"),
     cost_in_fits("logit", "HC3", vcov="HC3"),
     cost_in_fits("logit", "20,000 clusters", cluster="firm"),
-    *sandwich("HC1", f"vcovHC({LM}, 'HC1')", "'hetero'", vcov="HC1"),
-    *sandwich("HC3", f"vcovHC({LM})", vcov="HC3"),
-    *sandwich("clusters", f"vcovCL({LM}, d$firm)", "~firm", cluster="firm"),
-    *at_each_size(
-        "WLS with Newey-West",
-        table,
-        newey_west,
-        {"R": R(f"sqrt(NeweyWest({LM}, 4, prewhite = FALSE)[2, 2])", ("sandwich",))},
+    *sandwich("HC1", {"vcov": "HC1"}, f"vcovHC({LM}, 'HC1')", fixest=in_fixest("'hetero'")),
+    *sandwich("HC3", {"vcov": "HC3"}, f"vcovHC({LM})", statsmodels=partial(in_statsmodels, "HC3")),
+    *sandwich("clusters", {"cluster": "firm"}, f"vcovCL({LM}, d$firm)", fixest=in_fixest("~firm")),
+    *sandwich(
+        "Newey-West",
+        {"vcov": "HAC", "lags": 4},
+        f"NeweyWest({LM}, 4, prewhite = FALSE)",
+        statsmodels=partial(in_statsmodels, "HAC", maxlags=4),
     ),
     *analysis_of_variance(1, "anova({})[[2]]"),
     *analysis_of_variance(2, "Anova({})[[1]]", "car"),

@@ -38,6 +38,9 @@ class GlmFamily(Protocol):
     @property
     def link_name(self) -> str: ...
 
+    @property
+    def fixed_dispersion(self) -> bool: ...
+
 
 class Spec(Protocol):
     """The frozen recipe: formula and options, no data."""
