@@ -71,7 +71,6 @@ JOBS = [
     job("10k rows, 10 numbers", 10_000, 9),
     # R's time is proportional to the sweeps, and fifty would take it minutes here.
     job("10k rows, 7 numbers, factors of 2, 3 and 5 levels", 10_000, 6, (2, 3, 5), iterations=5),
-    job("1M rows, 10 numbers", 1_000_000, 9, m=2, iterations=2),
     *at_each_size(
         "mice, 2 × 2 sweeps with a text column, and a pooled logit",
         partial(incomplete_table, numbers=4, levels=(4,), text=True),

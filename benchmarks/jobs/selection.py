@@ -85,14 +85,15 @@ def subset_job(name, response):
 
 
 def mutual_information(data):
-    sr.mutual_information(first_fit(TERMS, data))
+    return sr.mutual_information(first_fit(TERMS, data))["mutual_information"]
 
 
 def mutual_info_regression(data):
     from sklearn.feature_selection import mutual_info_regression
 
     data = data.dropna()
-    mutual_info_regression(data[NUMBERS].assign(f0=data["f0"].factorize()[0]), data["y"], discrete_features=[5])
+    columns = data[NUMBERS].assign(f0=data["f0"].factorize()[0])
+    return -np.sort(-mutual_info_regression(columns, data["y"], discrete_features=[5]))
 
 
 CROSSED = f"{TERMS} + x0:f0 + x1:x2"
@@ -138,6 +139,10 @@ JOBS = [
         {"R": R(PRUNE, ("car",))},
     ),
     *at_each_size(
-        "lm and mutual_information", mixed_table, mutual_information, {"scikit-learn": mutual_info_regression}
+        "lm and mutual_information",
+        mixed_table,
+        mutual_information,
+        {"scikit-learn": mutual_info_regression},
+        answer_rtol=1e-3,
     ),
 ]

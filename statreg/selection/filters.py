@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,14 +9,16 @@ import pandas as pd
 
 from statreg.core.arrays import Array
 from statreg.core.errors import DataError, OptionError, UnsupportedError
-from statreg.core.foreign import foreign
-from statreg.core.options import checked_seed, proportion, public, real_number
-from statreg.core.parallel import in_threads, spans
+from statreg.core.jobs import seeds
+from statreg.core.options import proportion, public, real_number
+from statreg.core.parallel import in_threads
+from statreg.core.tabular import frame_of
 from statreg.formula.coding import FactorCoding
 from statreg.formula.scope import Scope
 from statreg.formula.terms import Term
 from statreg.selection.candidates import Active, Candidates
 from statreg.selection.columns import Columns, Layout
+from statreg.selection.information import NEIGHBOURS, information
 from statreg.selection.result import Selection, select
 from statreg.selection.sample import Sample, searchable, spelt_out
 from statreg.selection.search import Choice, TermSearch
@@ -26,10 +27,6 @@ from statreg.selection.sweeps import Products, Swept
 from statreg.solvers.irls import Observations
 from statreg.solvers.least_squares import least_squares
 from statreg.solvers.triangular import invert_upper, ordered_cholesky
-
-NEIGHBOURS = 3
-# A call to scikit-learn has a fixed cost, so a small table's terms share one.
-CELLS_AT_ONCE = 20_000
 
 
 @public
@@ -40,48 +37,32 @@ def mutual_information(fit: Any, *, seed: int | None = 0) -> pd.DataFrame:
     """
     searchable(fit, "mutual_information()")
     candidates = Candidates.of(spelt_out(fit.spec, fit).formula)
-    information = term_information(fit, candidates, checked_seed(seed))
-    table = pd.DataFrame({"term": list(candidates.labels), "mutual_information": information})
-    return table.sort_values("mutual_information", ascending=False, kind="stable", ignore_index=True)
+    found = term_information(fit, candidates, seed)
+    order = np.argsort(-found, kind="stable")
+    return frame_of({"term": [candidates.labels[i] for i in order], "mutual_information": found[order]})
 
 
 def term_information(fit: Any, candidates: Candidates, seed: int | None) -> Array:
-    """By nearest neighbours (Kraskov, Stögbauer and Grassberger, 2004; Ross, 2014), or by counts for two factors."""
-    from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
-
-    training, encoder = fit.training, fit.encoder
-    columns, response = _columns(fit, candidates), training.response
+    columns, response = _columns(fit, candidates), fit.training.response.astype(float)
     if len(response) <= NEIGHBOURS:
         raise DataError(f"Mutual information needs more than {NEIGHBOURS} rows, and the fit has {len(response)}.")
-    classes = fit.outcome in ("binary", "categories") and bool((response == np.round(response)).all())
-    estimate = partial(mutual_info_classif if classes else mutual_info_regression, n_neighbors=NEIGHBOURS)
-    scope = encoder.scope(training.data)
+    if fit.outcome in ("binary", "categories") and (response == np.round(response)).all():
+        response = response.astype(np.intp)
+    scope, streams = fit.encoder.scope(fit.training.data), seeds(seed, len(candidates.terms))
 
-    def measured(terms: slice) -> Array:
-        pairs = zip(candidates.terms[terms], columns.layout.by_term[terms], strict=True)
-        values, discrete = map(np.array, zip(*(_one_column(fit, scope, *pair) for pair in pairs), strict=True))
-        # With no level in two rows, there are no neighbours.
-        usable = np.array(
-            [not own or len(np.unique(row)) < len(row) for row, own in zip(values, discrete, strict=True)]
-        )
-        information, state = np.zeros(len(values)), None if seed is None else seed % 2**32
-        if usable.any():
-            information[usable] = estimate(
-                values[usable].T, response, discrete_features=discrete[usable], random_state=state
-            )
-        return information
+    def measured(i: int) -> float:
+        values = _one_column(fit, scope, candidates.terms[i], columns.layout.by_term[i])
+        return information(values, response, np.random.default_rng(streams[i]))
 
-    with foreign("Mutual information"):
-        batches = spans(len(candidates.terms), max(CELLS_AT_ONCE // len(response), 1))
-        return np.concatenate(list(in_threads(measured, batches)))
+    return np.array(list(in_threads(measured, range(len(candidates.terms)))))
 
 
-def _one_column(fit: Any, scope: Scope, term: Term, columns: Array) -> tuple[Array, bool]:
-    """What stands for a term, and whether it is discrete."""
+def _one_column(fit: Any, scope: Scope, term: Term, columns: Array) -> Array:
+    """What stands for a term: numbers, or the integer codes of classes."""
     training = fit.training
     design, sources = training.design.select(columns), {name for node in term for name in scope.sources(node)}
     if all(isinstance(fit.encoder.codings.get(variable.text), FactorCoding) for variable in term):
-        return pd.factorize(design.times(np.sqrt(np.arange(len(columns)) + np.pi)))[0], True
+        return pd.factorize(design.times(np.sqrt(np.arange(len(columns)) + np.pi)))[0]
     if len(columns) == 1:
         values = design.times(np.ones(1))
     elif len(sources) == 1 and (source := training.frame[sources.pop()]).dtype.kind in "fiu" and source.notna().all():
@@ -90,7 +71,7 @@ def _one_column(fit: Any, scope: Scope, term: Term, columns: Array) -> tuple[Arr
         design = design.with_intercept()
         values = least_squares(design, training.response.astype(float)).predict(design)
     two_valued = len(np.unique(values[:1000])) <= 2 and len(np.unique(values)) <= 2
-    return (values == values[0], True) if two_valued else (values, False)
+    return (values == values[0]).astype(np.intp) if two_valued else values
 
 
 def _columns(fit: Any, candidates: Candidates) -> Columns:

@@ -222,3 +222,24 @@ def test_each_pruned_vif_is_that_of_a_refit():
         found = sr.vif(fit).set_index("term")["adjusted"] ** 2
         assert (move, inflation) == (f"- {found.idxmax()}", pytest.approx(found.max()))
         fit = fit.update(f"~ . {move}")
+
+
+@pytest.mark.parametrize("response", ["y", "event"])
+def test_mutual_information_equals_scikit_learns(response):
+    from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
+
+    table = mixed_table(500).assign(rare=lambda d: ["one", "two", "two", *d["g"][3:]])
+    fit = sr.glm(f"{response} ~ a + b + c + g + rare", table, family="gaussian" if response == "y" else "binomial")
+    columns = table[["a", "b", "c"]].assign(g=table["g"].factorize()[0], rare=table["rare"].factorize()[0])
+    estimate = mutual_info_regression if response == "y" else mutual_info_classif
+    expected = estimate(columns, table[response], discrete_features=[3, 4], random_state=0)
+    found = sr.mutual_information(fit).set_index("term")["mutual_information"]
+    assert_allclose(found[columns.columns], expected, atol=1e-9)
+
+
+def test_mutual_information_with_ties_on_both_sides_is_that_of_the_counts():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(4, size=20_000), "z": rng.integers(4, size=20_000)})
+    found = sr.mutual_information(sr.lm("I(x %% 2 + z) ~ x", table))["mutual_information"][0]
+    # The sum has chances (1, 2, 2, 2, 1) / 8, and four equal ones given x.
+    assert found == pytest.approx(np.log(8) / 4 + 0.75 * np.log(4) - np.log(4), abs=0.02)
