@@ -50,7 +50,7 @@ def bayesian_average(
 def wilson_interval(successes: Any, trials: Any, level: float = 0.95) -> pd.DataFrame:
     """The share of successes with Wilson's score limits. Rank by `conf_low` to favour what is surely good."""
     index, events, counts = _paired(successes, "successes", trials, "trials")
-    if wrong := np.count_nonzero((events < 0) | (events > counts)):
+    if wrong := int(np.count_nonzero((events < 0) | (events > counts))):
         raise DataError(f"successes must lie between 0 and trials, and do not in {counted(wrong, 'row')}.")
     table = np.empty((3, len(counts)))
     np.divide(events, counts, out=table[0])
@@ -75,6 +75,6 @@ def _paired(values: Any, name: str, counts: Any, counts_name: str) -> tuple[pd.I
             raise DataError(f"{label} must hold numbers, such as a table's column, and not text.") from None
         if np.isinf(vectors[-1]).any():
             raise DataError(f"{label} holds infinite values.")
-    if negative := np.count_nonzero(vectors[1] < 0):
+    if negative := int(np.count_nonzero(vectors[1] < 0)):
         raise DataError(f"{counts_name} is negative in {counted(negative, 'row')}.")
     return index, vectors[0], vectors[1]

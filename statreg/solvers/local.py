@@ -98,10 +98,16 @@ class LocalRegression:
             # It raises these only after finishing the fit.
             if not (singular := any(words in str(error) for words in _WARNINGS)):
                 raise self._too_narrow() from None
-        outputs = model.outputs
-        traces = outputs.trace_hat, outputs.one_delta, outputs.two_delta
-        fitted = np.array(outputs.fitted_values)
-        return Surface(fitted, lambda points: np.array(model.predict(_by_columns(points)).values), traces, singular)
+
+        def predict(points: Array) -> Array:
+            try:
+                return np.array(model.predict(_by_columns(points)).values)
+            except ValueError:
+                # Among tied values, it can take a point within the data for one beyond it.
+                return self._operator_for(weights).surface(response)(points)
+
+        traces = model.outputs.trace_hat, model.outputs.one_delta, model.outputs.two_delta
+        return Surface(np.array(model.outputs.fitted_values), predict, traces, singular)
 
     @cached_property
     def fits(self) -> tuple[Surface, tuple[float, float, float], float]:

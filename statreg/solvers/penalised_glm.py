@@ -171,7 +171,7 @@ class _Folds:
         """The mean deviances, and the gradients of the mean log-likelihoods."""
         sample, coefficients = self.glm.sample, self.positions / self.scales
         totals, gradients = -self.least_losses, np.zeros(coefficients.shape)
-        used = coefficients.any(axis=0).nonzero()[0] if sample.is_wide else np.arange(coefficients.shape[1])
+        used = np.flatnonzero(coefficients.any(axis=0)) if sample.is_wide else np.arange(coefficients.shape[1])
         few = 2 * len(used) < coefficients.shape[1]
         for rows, columns in self.glm.chunks:
             shares, response = self.shares[:, rows], sample.response[rows]

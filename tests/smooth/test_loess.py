@@ -87,6 +87,14 @@ def test_too_few_distinct_values_warn_and_give_their_means():
     assert_allclose(fit.fitted, table.groupby("x").y.transform("mean"))
 
 
+@pytest.mark.parametrize("seed", [29, 31])
+def test_predictions_among_tied_values_are_the_fitted_values(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(np.floor(rng.beta(1.3, 2, (32, 3)) * [3, 8, 20])).add_prefix("x").assign(y=TABLE.y)
+    fit = sr.loess("y ~ .", table, span=0.3, degree=0)
+    assert_allclose(fit.predict(table), fit.fitted)
+
+
 @pytest.mark.parametrize("span", [0.75, 2])
 def test_a_fit_can_be_pickled(span):
     fit = sr.loess("y ~ x", TABLE, span=span)
