@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from statreg.core.arrays import Array, take
-from statreg.core.errors import OptionError, UnsupportedError, listing
+from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listing, warn
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, proportion, public, whole_number
 from statreg.core.protocols import IdentityLink
@@ -34,6 +34,7 @@ from statreg.inference.restrictions import has_smooths
 from statreg.tables.frames import label_text
 
 MOST_GRID_ROWS = 2_000_000
+FEW_DF = 30
 _WEIGHTS = {
     "equal": "with equal weights",
     "proportional": "in proportion to their rows",
@@ -71,15 +72,22 @@ def emmeans(
     result = grid.means(fit, scale, level, {"draws": draws, "seed": seed, "n_jobs": n_jobs})
     if df is not None and not (isinstance(df, int | float) and df > 0):
         raise OptionError(f"df must be a positive number, or math.inf for the normal distribution; not {df!r}.")
-    if df is None and _has_own_dispersion(fit) and np.isinf(fit.estimates.df).all():
+    # Among GLMs, R's emmeans keeps the t distribution for the Gaussian and gamma families, whatever the covariance.
+    if df is None and _is_plain_glm(fit) and fit.family.name not in ("gaussian", "gamma"):
+        df = math.inf
+        if draws is None and (own := float(np.min(fit.estimates.df))) < FEW_DF:
+            warn(
+                f"As in R, these tests and limits take the dispersion as known, but it rests on {own:g} df, so they "
+                f"are too hopeful. Pass df={own:g}.",
+                FitWarning,
+            )
+    elif df is None and _is_plain_glm(fit) and np.isinf(fit.estimates.df).all():
         df = fit.df_resid
     return replace(result, quantities=replace(result.quantities, df=df)).announced()
 
 
-def _has_own_dispersion(fit: Any) -> bool:
-    """For these GLMs R's emmeans keeps the t distribution, whatever the covariance."""
-    plain = fit.family is not None and not (fit.is_pooled or fit.absorbed or has_smooths(fit))
-    return plain and fit.family.name in ("gaussian", "gamma")
+def _is_plain_glm(fit: Any) -> bool:
+    return fit.family is not None and not (fit.is_pooled or fit.absorbed or has_smooths(fit))
 
 
 @public
