@@ -60,10 +60,10 @@ def in_r(call, package, then="NULL", se=""):
 
 
 def sized(name, data, contender, peers, *, slow=(), most=None):
-    """The peers named in `slow` are well behind another at 1M rows, and run there only under --all."""
+    """The peers named in `slow` are well behind another from 20k rows, and run there only under --all."""
     jobs = at_each_size(name, data, contender, peers, most=most, answer_rtol=RTOL)
     fast = {label: peer for label, peer in peers.items() if label not in slow}
-    return [*jobs[:2], *(replace(job, peers=fast, slow={label: peers[label] for label in slow}) for job in jobs[2:])]
+    return [jobs[0], *(replace(job, peers=fast, slow={label: peers[label] for label in slow}) for job in jobs[1:])]
 
 
 def statsmodels(name, formula, data, then=None, fitting=(), **options):
@@ -90,7 +90,7 @@ def panel_jobs():
         if model == "within":
             peers["fixest"] = R(f"coeftable(feols(y ~ {NUMBERS} | unit, d, nthreads = 0))['x4', 1]", ("fixest",))
         contender = ours("panel", f"y ~ {NUMBERS}", index=INDEX, model=model)
-        return sized(f"Panel, {model}", table, contender, peers, slow=["plm"])
+        return sized(f"Panel, {model}", table, contender, peers, slow=["plm", *["linearmodels"] * ("fixest" in peers)])
 
     def hausman(data):
         fits = (sr.panel(f"y ~ {NUMBERS}", data, index=INDEX, model=model) for model in ("within", "random"))
@@ -123,7 +123,7 @@ def linearmodels_iv(name, data):
 def instrument_jobs():
     def jobs(method, name, **peers):
         peers["linearmodels"] = partial(linearmodels_iv, name)
-        slow = ["AER", "linearmodels"] * (method == "2sls")
+        slow = ["linearmodels"] * (method == "2sls")
         contender = ours("iv", INSTRUMENTED, method=method)
         return sized(f"Instruments, {method}", incomplete_table, contender, peers, slow=slow)
 
