@@ -23,5 +23,6 @@ def column_submodels(sample: Sample, candidates: Candidates) -> ColumnSubmodels 
         linear = LinearSubmodels(sample, candidates, Columns.of(fit, candidates))
         if linear.is_accurate(fit.training.working.parameters):
             return linear
-    likelihood = likelihood_of(fit)
-    return likelihood and GeneralisedSubmodels(sample, candidates, Columns.of(fit, candidates), likelihood=likelihood)
+    if (likelihood := likelihood_of(fit)) is None:
+        return None
+    return GeneralisedSubmodels(sample, candidates, Columns.of(fit, candidates), likelihood=likelihood)

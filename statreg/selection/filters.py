@@ -13,6 +13,7 @@ from statreg.core.jobs import seeds
 from statreg.core.options import proportion, public, real_number
 from statreg.core.parallel import in_threads
 from statreg.core.tabular import frame_of
+from statreg.core.training import Training
 from statreg.formula.coding import FactorCoding
 from statreg.formula.scope import Scope
 from statreg.formula.terms import Term
@@ -59,10 +60,10 @@ def term_information(fit: Any, candidates: Candidates, seed: int | None) -> Arra
 
 def _one_column(fit: Any, scope: Scope, term: Term, columns: Array) -> Array:
     """What stands for a term: numbers, or the integer codes of classes."""
-    training = fit.training
+    training: Training = fit.training
     design, sources = training.design.select(columns), {name for node in term for name in scope.sources(node)}
     if all(isinstance(fit.encoder.codings.get(variable.text), FactorCoding) for variable in term):
-        return pd.factorize(design.times(np.sqrt(np.arange(len(columns)) + np.pi)))[0]
+        return np.asarray(pd.factorize(design.times(np.sqrt(np.arange(len(columns)) + np.pi)))[0])
     if len(columns) == 1:
         values = design.times(np.ones(1))
     elif len(sources) == 1 and (source := training.frame[sources.pop()]).dtype.kind in "fiu" and source.notna().all():

@@ -161,12 +161,19 @@ class GeneralisedSubmodels(ColumnSubmodels):
     def _best_of_hopeful(self, model: Submodel, terms: Sequence[int], loss: Loss, safety: float) -> tuple[int, float]:
         linear, start = self._linearised(model)
         rough = linear.moves(start, terms)
-        change = (rough.deviance - start.deviance) * np.where(rough.adding, safety, 1 / safety)
         dispersion = 1.0 if self.known_dispersion else model.deviance / self.sample.rows
-        deviance = np.maximum(model.deviance + change, 1e-300)
-        bounds = loss(Moves(model, terms, rough.rank, deviance, model.misfit + change / dispersion))
-        _, least = super().best(model, [terms[first := int(np.fmin(bounds, np.inf).argmin())]], loss)
-        return super().best(model, [term for i, term in enumerate(terms) if bounds[i] <= least or i == first], loss)
+
+        def losses(factor: float) -> Array:
+            change = (rough.deviance - start.deviance) * np.where(rough.adding, factor, 1 / factor)
+            deviance = np.maximum(model.deviance + change, 1e-300)
+            return np.fmin(loss(Moves(model, terms, rough.rank, deviance, model.misfit + change / dispersion)), np.inf)
+
+        # First those that could beat the best guess, and then any that could beat the best of them.
+        bounds, least = losses(safety), losses(1).min()
+        for _ in range(2):
+            hopeful = np.flatnonzero(bounds <= max(least, bounds.min())).tolist()
+            term, least = super().best(model, [terms[i] for i in hopeful], loss)
+        return term, least
 
     def _estimated(self, columns: Array) -> tuple[Solution, Array, float, float]:
         rows = self.columns.select(columns).rows
