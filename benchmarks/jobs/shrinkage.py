@@ -51,19 +51,18 @@ def glmnet(columns, y, options):
     return R(code, GLMNET)
 
 
-def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, right=None, slow=()):
+def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, slow=(), most=None):
     """At `rows`, or else at each size."""
     y = RESPONSES[family]
-    matrix = "sparse.model.matrix" if levels else "model.matrix"
-    columns = f"{matrix}(~ {right or right_side(numbers, levels)}, d)[, -1]" if right or levels else "as.matrix(d[-1])"
+    columns = f"sparse.model.matrix(~ {right_side(numbers, levels)}, d)[, -1]" if levels else "as.matrix(d[-1])"
     peers = {"glmnet": glmnet(f"X <- {columns}", y, f"family = '{family}', alpha = {l1_ratio}")}
-    if family == "gaussian" and right is None:
+    if family == "gaussian":
         peers["scikit-learn"] = partial(scikit_learn, l1_ratio)
     options = {"slow": {label: peers.pop(label) for label in slow}, "answer_rtol": 0.02}
     model = {0: sr.ridge, 1: sr.lasso}.get(l1_ratio, partial(sr.elastic_net, l1_ratio=l1_ratio))
-    fit, data = partial(ours, model, f"{y} ~ {right or '.'}", family=family), partial(table, numbers, levels, family)
+    fit, data = partial(ours, model, f"{y} ~ .", family=family), partial(table, numbers, levels, family)
     if rows is None:
-        return at_each_size(name, data, fit, peers, **options)
+        return at_each_size(name, data, fit, peers, most=most, **options)
     return [Job(name, partial(data, rows), fit, peers, **options)]
 
 
@@ -98,10 +97,11 @@ PREDICT = R(
 )
 
 JOBS = [
-    *net("Lasso, 10 terms", 10),
+    *net("Lasso, 10 terms", 10, slow=["scikit-learn"]),
     *net("Ridge, 10 terms", 10, l1_ratio=0),
     *untidy_net(),
-    *net("Logistic lasso, 10 terms", 10, family="binomial"),
+    # On 1M rows, the two sides' 1,100 fits take about a minute.
+    *net("Logistic lasso, 10 terms", 10, family="binomial", most=20_000),
     *components("PLS, 20 terms", sr.pls, 20),
     *components("PCR, 20 terms", sr.pcr, 20),
     *at_each_size("A lasso's predict", partial(table, 10, (8,), "gaussian"), predicted, {"glmnet": PREDICT}),
