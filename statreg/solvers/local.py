@@ -1,9 +1,10 @@
 """Local regression on scikit-misc, which wraps Cleveland, Grosse and Shyu's code, behind the checks that it lacks."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ EXACT_TRACE_ROWS = 5000
 REWEIGHTINGS = 3
 MOST_WORK = 5e9
 MOST_ROWS = 20_000_000
+# To predict, the library reserves a number for each pair of a row and a point, and ends the process if it cannot.
+_MOST_PAIRS = 100_000_000
 _WARNINGS = ("condition number", "near singularities", "trL<k")
 
 
@@ -98,13 +101,14 @@ class LocalRegression:
             # It raises these only after finishing the fit.
             if not (singular := any(words in str(error) for words in _WARNINGS)):
                 raise self._too_narrow() from None
+        own = cache(lambda: self._operator_for(weights).surface(response))
 
         def predict(points: Array) -> Array:
-            try:
-                return np.array(model.predict(_by_columns(points)).values)
-            except ValueError:
+            if len(points) * len(response) <= _MOST_PAIRS:
                 # Among tied values, it can take a point within the data for one beyond it.
-                return self._operator_for(weights).surface(response)(points)
+                with contextlib.suppress(ValueError):
+                    return np.array(model.predict(_by_columns(points)).values)
+            return own()(points)
 
         traces = model.outputs.trace_hat, model.outputs.one_delta, model.outputs.two_delta
         return Surface(np.array(model.outputs.fitted_values), predict, traces, singular)
@@ -152,14 +156,13 @@ class LocalRegression:
         return self._operator_for(self.weights)
 
     def _operator_for(self, weights: Array | None) -> LocalOperator:
-        operator = LocalOperator(self.predictors, weights, self.span, self.degree, self.neighbours)
-        size = len(operator.vertices) * (1 + self.predictors.shape[1])
-        if size**2 * (len(self.response) + 10 * size) > 100 * MOST_WORK:
-            raise UnsupportedError(f"With span={self.span:g} and these rows, the work is past the limit. Raise span.")
-        return operator
+        return LocalOperator(self.predictors, weights, self.span, self.degree, self.neighbours)
 
     def std_errors(self, points: Array) -> Array:
         """As in R, a robust fit's come from its prior weights and its robust scale."""
+        size = len(self._operator.vertices) * (1 + self.predictors.shape[1])
+        if size**2 * (len(self.response) + 10 * size) > 100 * MOST_WORK:
+            raise UnsupportedError(f"With span={self.span:g} and these rows, intervals are past the limit. Raise span.")
         return np.asarray(self.fits[2] * self._operator.norms(points))
 
 

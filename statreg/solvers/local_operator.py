@@ -119,7 +119,7 @@ class LocalOperator:
             parts = [inverse @ np.multiply(*self._weighted_basis(at, reach, rows)) for at, (reach, inverse, _) in fits]
             return task(np.vstack(parts), rows)
 
-        return np.asarray(sum(in_threads(run, spans(len(self.predictors), 8192))))
+        return np.asarray(sum(in_threads(run, spans(len(self.predictors), min(8192, 1 + 2_000_000 // len(fits))))))
 
     def surface(self, response: Array) -> Callable[[Array], Array]:
         at_vertices = self._summed(lambda matrix, rows: matrix @ response[rows, None])

@@ -32,6 +32,12 @@ def test_intervals_on_many_rows_shrink_as_the_root_of_their_number():
     assert_allclose(error(40_000), error(1000), rtol=0.01)
 
 
+def test_a_large_fit_predicts_as_many_rows():
+    x = np.random.default_rng(0).random(50_000)
+    fit = sr.loess("y ~ x", {"x": x, "y": np.sin(9 * x)})
+    assert_allclose(fit.predict(), fit.fitted, atol=1e-12)
+
+
 def test_beyond_the_data_is_nan_but_validation_scores_every_row():
     fit = sr.loess("y ~ x", TABLE)
     with pytest.warns(sr.StatregWarning, match="1 row beyond"):

@@ -121,7 +121,8 @@ class LoessSpec(ModelSpec):
             middle = np.sort(points, axis=0)[trimmed:-trimmed]
             scales = np.where(middle[0] < middle[-1], middle.std(axis=0, ddof=1), 0)
         for name, column, scale in zip(names, points.T, scales, strict=True):
-            if not scale or np.ptp(column) <= 1e-12 * np.abs(column).max() or np.ptp(column) < 1e-100:
+            low, high = column.min(), column.max()
+            if not scale or high - low <= max(1e-12 * max(high, -low), 1e-100):
                 raise DataError(f"'{name}' is the same in all or most rows, so it gives loess no distances.")
         return scales
 
