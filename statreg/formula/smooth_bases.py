@@ -85,10 +85,12 @@ def _monomials(points: Array) -> Array:
 
 
 def _radial(points: Array, knots: Array) -> Array:
-    from scipy.spatial.distance import cdist
-
-    squares: Array = cdist(points, knots, "sqeuclidean")
-    squares *= np.log(np.maximum(squares, 1e-300)) if points.shape[1] == 2 else np.sqrt(squares)
+    """Points and knots are centred, so squared distances can come from one product."""
+    left = np.column_stack([points, np.vecdot(points, points), np.ones(len(points))])
+    squares: Array = left @ np.vstack([-2 * knots.T, np.ones(len(knots)), np.vecdot(knots, knots)])
+    np.abs(squares, out=squares)
+    squares += 1e-300
+    squares *= np.log(squares) if points.shape[1] == 2 else np.sqrt(squares)
     return squares
 
 
