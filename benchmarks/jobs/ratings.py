@@ -1,6 +1,6 @@
 """Scores from few votes, and an item-based recommender with k chosen by 5-fold cross-validation."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd

@@ -290,9 +290,10 @@ class LearnerFit(ModelFit):
         """From the estimator's own columns to the response's scale."""
         levels, scaling = self.response_levels, self.scaling
         result = np.zeros(len(columns) if levels is None else (len(columns), len(levels)))
-        # A kernel method holds a number for each pair of a new row and a training row, so it cannot have had many.
-        pairwise = self.nobs <= 50_000 and (self.spec.named is None or self.spec.named.most_rows is not None)
-        size = 20_000_000 // self.nobs if pairwise else 500_000
+        # A kernel method holds a number for each pair of a new row and a training row.
+        size = 20_000_000 // min(self.nobs, 20_000)
+        if len(columns) > size and not any(name.endswith("kernel") for name in estimators.option_names(self.estimator)):
+            size = 500_000
         with foreign(self.title):
             for rows in spans(len(columns), size) if len(columns) else ():
                 if levels is None:
