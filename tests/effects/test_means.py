@@ -134,3 +134,8 @@ def test_a_legend_has_no_more_digits_than_it_needs(values, shown):
     fit = sr.lm("mpg ~ wt * hp", sr.dataset("mtcars"))
     legend = sr.curve(fit, "wt", by="hp", at={"hp": values}).plot().axes[0].get_legend()
     assert [text.get_text() for text in legend.get_texts()] == shown
+
+
+def test_a_penalised_glm_has_means_that_are_its_predictions():
+    fit = sr.lasso("carb ~ factor(cyl)", sr.dataset("mtcars"), family="poisson", penalty=0.01)
+    assert_allclose(sr.emmeans(fit, "cyl").tidy()["estimate"], fit.predict({"cyl": [4, 6, 8]}))

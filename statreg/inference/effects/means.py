@@ -14,7 +14,7 @@ from statreg.core.arrays import Array, take
 from statreg.core.errors import FitWarning, OptionError, UnsupportedError, listing, warn
 from statreg.core.numbers import format_number
 from statreg.core.options import one_of, proportion, public, whole_number
-from statreg.core.protocols import IdentityLink
+from statreg.core.protocols import IdentityLink, is_parametric
 from statreg.core.tabular import array_of, frame_of
 from statreg.formula.values import as_numbers
 from statreg.inference.effects.predictors import Axis, Predictors, crossing, is_two_valued
@@ -87,7 +87,7 @@ def emmeans(
 
 
 def _is_plain_glm(fit: Any) -> bool:
-    return fit.family is not None and not (fit.is_pooled or fit.absorbed or has_smooths(fit))
+    return fit.family is not None and is_parametric(fit) and not (fit.is_pooled or fit.absorbed or has_smooths(fit))
 
 
 @public
