@@ -95,7 +95,7 @@ clustered = selection.fit.with_vcov(cluster="Neighborhood")
 sr.table({"Independent sales": selection.fit, "Clustered": clustered}, show="limits")
 
 # %% [markdown]
-# The limits are about twice as wide, and the year of remodelling is no longer clearly an effect.
+# The limits are up to three times as wide, and fireplaces are no longer clearly an effect.
 #
 # ## Would a black box do better?
 #

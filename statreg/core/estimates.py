@@ -45,7 +45,7 @@ class Conditioner:
 
     @cached_property
     def _mixed(self) -> Array:
-        return np.flatnonzero((self.mix != np.eye(len(self.kept))).any(axis=0))
+        return np.flatnonzero(np.any(self.mix != np.eye(len(self.kept)), axis=0))
 
     def apply_to_rows(self, matrix: Array) -> Array:
         """Restate linear combinations of the coefficients, one a row, in this basis."""
