@@ -235,7 +235,7 @@ def test_empty_rows_can_keep_their_place(read):
         ("x,y\n1,2\n3,4\n5,6,7\n8,9\n", "data.csv", "row 4 has 3 fields"),
         ('x,y\n1,"a\n2,b\n3,c\n', "data.csv", "never closed"),
         ('x,"y\n1,2\n3,4\n', "data.csv", "never closed"),
-        (gzip.compress(CLEAN.encode())[:40], "data.csv.gz", "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:40], "data.csv.gz", "damaged"),
         (CLEAN, "data.parquet", "damaged"),
         (bytes(range(256)) * 9, "data.csv", "not text"),
     ],
