@@ -17,8 +17,8 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 SPAN_ROWS = 65_536
-# Below matrices of about this order, waking BLAS's threads costs more than they save.
-WIDE = 500
+# Below this order of matrix, NumPy's and SciPy's BLAS threads lose more in waiting for each other than they save.
+WIDE = 1200
 
 _in_worker: contextvars.ContextVar[bool] = contextvars.ContextVar("in_worker", default=False)
 _abandoned: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)

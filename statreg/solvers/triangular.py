@@ -43,6 +43,10 @@ def ordered_cholesky(gram: Array) -> tuple[Array, Array]:
     width = len(gram)
     if not width:
         return np.arange(0), gram
+    if len(live := np.flatnonzero(gram.diagonal() > SUSPECT_PIVOT)) < width:
+        # Each of the others would cost several factorisations that fail.
+        kept, root = ordered_cholesky(gram[np.ix_(live, live)])
+        return live[kept], root
     root, failed = lapack.dpotrf(gram)
     if not failed and root.diagonal().min() ** 2 > SUSPECT_PIVOT:
         return np.arange(width), root

@@ -1,6 +1,5 @@
 """Generalised additive models."""
 
-import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ from statreg.core.criteria import information_criteria
 from statreg.core.design import Block, Design
 from statreg.core.errors import FitError, FitWarning, FormulaWarning, OptionError, counted, listing, warn
 from statreg.core.options import one_of, public
-from statreg.core.parallel import single_threaded_blas
+from statreg.core.parallel import blas_threads_for, single_threaded_blas
 from statreg.core.partitions import Parts, changed
 from statreg.core.protocols import Fit
 from statreg.core.training import WorkingProblem
@@ -37,8 +36,6 @@ from statreg.solvers.families import Family, NegativeBinomial, family_named
 from statreg.solvers.irls import GlmRows, IrlsResult, Observations, WorkingRows, fitted_rows, irls, linearise
 from statreg.solvers.least_squares import Problem, solve
 from statreg.solvers.separation import Separation, find_separation
-
-WIDE = 1000
 
 
 @public
@@ -116,8 +113,7 @@ class GamSpec(ModelSpec):
         family = self.make_family()
         with single_threaded_blas():
             prepared, response = self.prepare_additive(family, data, like)
-        # On small matrices, NumPy's and SciPy's BLAS threads spend their time waiting for each other.
-        with single_threaded_blas() if prepared.design.width < WIDE else contextlib.nullcontext():
+        with blas_threads_for(prepared.design.width):
             return self._solve(family, prepared, response)
 
     def _solve(self, family: Family, prepared: Prepared, response: Response) -> GamFit:
