@@ -174,11 +174,11 @@ FORMULA = f"y ~ {right_side(10, (20,))}"
 _fits = {}
 
 
-def once(fit, data):
-    """The first run pays for the fit, and the best run counts."""
-    if _fits.get("fitter") is not fit or _fits["data"] is not data:
-        _fits.update(fitter=fit, data=data, fit=fit(FORMULA, data))
-    return _fits["fit"]
+def fitted_table(rows):
+    """Each side's fit is made here, outside the timing."""
+    data = regression_table(rows, 10, (20,))
+    _fits.update(ours=sr.lm(FORMULA, data), statsmodels=ols(FORMULA, data))
+    return data
 
 
 def ols(formula, data):
@@ -195,15 +195,15 @@ def round_trip(fit, load, data, **options):
 def statsmodels_round_trip(data):
     from statsmodels.api import load
 
-    return round_trip(once(ols, data), load, data)
+    return round_trip(_fits["statsmodels"], load, data)
 
 
 def saving(name, **options):
     code = "saveRDS(m, path, compress = FALSE); predict(readRDS(path), d[1:5, ])"
     return at_each_size(
         name,
-        partial(regression_table, numbers=10, levels=(20,)),
-        lambda data: round_trip(once(sr.lm, data), sr.load, data, **options),
+        fitted_table,
+        lambda data: round_trip(_fits["ours"], sr.load, data, **options),
         {"statsmodels": statsmodels_round_trip, "R": R(code, setup=f"m <- lm({FORMULA}, d); path <- tempfile()")},
     )
 
@@ -211,7 +211,7 @@ def saving(name, **options):
 def statsmodels_table(data):
     from statsmodels.iolib.summary2 import summary_col
 
-    summary_col([once(ols, data)] * 4, stars=True).as_latex()
+    summary_col([_fits["statsmodels"]] * 4, stars=True).as_latex()
 
 
 def pandas_describe(data):
@@ -247,8 +247,8 @@ JOBS = [
     ),
     *at_each_size(
         "Four models as LaTeX",
-        partial(regression_table, numbers=10, levels=(20,)),
-        lambda data: sr.table([once(sr.lm, data)] * 4, stars=True).to_latex() and None,
+        fitted_table,
+        lambda data: sr.table([_fits["ours"]] * 4, stars=True).to_latex() and None,
         {"statsmodels": statsmodels_table},
     ),
     writing("text", str, pd.DataFrame.to_string),

@@ -101,6 +101,7 @@ def panel_jobs():
     return [
         *jobs("within", "PanelOLS", f"{NUMBERS} + EntityEffects"),
         *jobs("random", "RandomEffects", f"1 + {NUMBERS}", small_sample=True),
+        *jobs("pooling", "PooledOLS", f"1 + {NUMBERS}"),
         *jobs("between", "BetweenOLS", f"1 + {NUMBERS}"),
         *jobs("fd", "FirstDifferenceOLS", f"time + {NUMBERS}"),
         *jobs("fama_macbeth", "FamaMacBeth", f"1 + {NUMBERS}"),
@@ -215,7 +216,8 @@ def robust_jobs():
             "Quantile 0.9, 100k rows, weights and interactions",
             partial(table, 100_000, (12, 8)),
             ours("rq", f"y ~ {crossed}", tau=0.9, weights="w"),
-            {"quantreg": quantreg(crossed, 0.9, ", weights = w", "'sfn'")},
+            # Its sparse method drops the coefficients' names.
+            {"quantreg": R(quantreg(crossed, 0.9, ", weights = w", "'sfn'").code.replace("'x4'", "6"), ("quantreg",))},
             answer_rtol=RTOL,
         ),
     ]

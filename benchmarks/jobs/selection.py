@@ -45,12 +45,12 @@ def first_fit(right, data, logit=False, **options):
     return sr.lm(f"y ~ {right}", data, **options)
 
 
-def rfe_jobs(name, numbers, *, logit=False, most=None):
+def rfe_jobs(name, numbers, *, logit=False):
     def ours(data):
         assert len(sr.rfe(first_fit(right_side(numbers), data, logit), folds=5).path) == numbers
 
     peers = {"RFECV": partial(rfecv, logit)}
-    return at_each_size(f"rfe, 5 folds, {name}", partial(table, numbers=numbers), ours, peers, most=most)
+    return at_each_size(f"rfe, 5 folds, {name}", partial(table, numbers=numbers), ours, peers)
 
 
 def printed_job(name, rows, numbers, levels=()):
@@ -104,8 +104,7 @@ while (max(v <- vif(f)[, 3]^2) > 1.15) f <- update(f, paste('~ . -', names(which
 
 JOBS = [
     *rfe_jobs("12 terms", 12),
-    # Three runs on 1M rows would take a minute with the peer's.
-    *rfe_jobs("logit, 20 terms", 20, logit=True, most=20_000),
+    *rfe_jobs("logit, 20 terms", 20, logit=True),
     rfe_jobs("66 terms", 66)[1],
     *(printed_job(f"{size}, 12 terms", rows, 10, (4, 7)) for size, rows in SIZES.items()),
     printed_job("20k rows, 66 terms", 20_000, 66),

@@ -51,7 +51,7 @@ def glmnet(columns, y, options):
     return R(code, GLMNET)
 
 
-def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, slow=(), most=None):
+def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, slow=()):
     """At `rows`, or else at each size."""
     y = RESPONSES[family]
     columns = f"sparse.model.matrix(~ {right_side(numbers, levels)}, d)[, -1]" if levels else "as.matrix(d[-1])"
@@ -62,7 +62,7 @@ def net(name, numbers, levels=(), *, rows=None, family="gaussian", l1_ratio=1, s
     model = {0: sr.ridge, 1: sr.lasso}.get(l1_ratio, partial(sr.elastic_net, l1_ratio=l1_ratio))
     fit, data = partial(ours, model, f"{y} ~ .", family=family), partial(table, numbers, levels, family)
     if rows is None:
-        return at_each_size(name, data, fit, peers, most=most, **options)
+        return at_each_size(name, data, fit, peers, **options)
     return [Job(name, partial(data, rows), fit, peers, **options)]
 
 
@@ -100,8 +100,7 @@ JOBS = [
     *net("Lasso, 10 terms", 10, slow=["scikit-learn"]),
     *net("Ridge, 10 terms", 10, l1_ratio=0),
     *untidy_net(),
-    # On 1M rows, the two sides' 1,100 fits take about a minute.
-    *net("Logistic lasso, 10 terms", 10, family="binomial", most=20_000),
+    *net("Logistic lasso, 10 terms", 10, family="binomial"),
     *components("PLS, 20 terms", sr.pls, 20),
     *components("PCR, 20 terms", sr.pcr, 20),
     *at_each_size("A lasso's predict", partial(table, 10, (8,), "gaussian"), predicted, {"glmnet": PREDICT}),
