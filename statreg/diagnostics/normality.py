@@ -33,7 +33,7 @@ def normality(fit: Any, method: str | None = None) -> TestResult:
         return normality_test(residuals_to_test(fit, "normality()", "normality", instead=instead).pearson, method)
     try:
         values = np.asarray(fit, dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         values = np.zeros(())
     if values.ndim != 1 or np.isinf(values).any():
         raise DataError("normality() takes a fitted model, or one column of finite numbers.")

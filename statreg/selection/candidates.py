@@ -21,7 +21,7 @@ _KEEP_SPAN = {"scale", "center", "standardize", "poly", "polym", "minmax", "robu
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Random effects, offsets and the parts after `|` are in every model. So are the terms in `kept`."""
+    """Random effects, `[x ~ z]`, offsets and the parts after `|` are in every model. So are the terms in `kept`."""
 
     formula: Formula
     whole: Terms
@@ -33,8 +33,8 @@ class Candidates:
         formula = parse_formula(text)
         with recording(quiet=True):
             whole = expand(formula)
-        random = set(filter(is_random_effect, whole.variables))
-        candidates = cls(formula, whole, tuple(term for term in whole.terms if random.isdisjoint(term)))
+        fixed = {v for v in whole.variables if is_random_effect(v) or (isinstance(v, Call) and v.function == "[")}
+        candidates = cls(formula, whole, tuple(term for term in whole.terms if fixed.isdisjoint(term)))
         kept = [i for name in keep for i in candidates._named(name)]
         return replace(candidates, kept=frozenset(kept).union(*(candidates.margins[i] for i in kept)))
 

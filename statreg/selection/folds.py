@@ -187,7 +187,7 @@ class FoldPlan:
 
     def _forward(self, steps: Array) -> Folds:
         total = int(steps.max()) + 1
-        count = total - 1 - self.gap if self.folds == "loo" else int(self.folds)
+        count = total - 1 - self.gap if self.folds == "loo" else min(int(self.folds), total)
         horizon = self.horizon or max((total - self.gap) // (count + 1), 1)
         if self.folds == "loo":
             count = max(count // horizon, 1)

@@ -48,6 +48,7 @@ class Metric:
     def __call__(self, observed: Array, predicted: Array, weights: Array | None = None) -> float:
         return float(self.of_sums(self.sums(observed, predicted, weights)))
 
+    @np.errstate(all="ignore")
     def pooled(self, sums: Array, repeats: int = 1) -> tuple[Array, Array]:
         """From sums by fold, along the first axis: the score of all rows, and each fold's influence on it.
 

@@ -86,6 +86,7 @@ class Writable:
             raise OptionError(f"The name '{path}' gives no format. End it with one of {listing(_FORMATS, 9)}.")
         getattr(self, f"to_{_FORMATS[ending]}")(path)
 
+    @public
     def _render(self, name: str, **options: Any) -> str:
         writer = getattr(importlib.import_module(f"statreg.tables.{name}"), f"summary_{name}")
         return str(writer(self.as_summary(), **options))

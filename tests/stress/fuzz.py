@@ -68,9 +68,15 @@ def fuzz(target, seeds, seconds, folder):
     return len(places)
 
 
+def _target(name):
+    if name not in TARGETS:
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(TARGETS)}")
+    return name
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(TARGETS))
+    parser.add_argument("targets", nargs="*", type=_target, metavar="TARGET", help=", ".join(TARGETS))
     parser.add_argument("--seconds", type=float, default=180, help="for each target")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=10**9)

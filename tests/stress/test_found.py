@@ -59,3 +59,25 @@ def test_a_cover_sheet_is_passed_over(tmp_path):
     book.save(tmp_path / "book.xlsx")
     with pytest.warns(sr.DataWarning, match="Sheet 'Data' was read"):
         assert sr.read(tmp_path / "book.xlsx").to_dict("list") == {"x": [1, 3], "y": [2, 4]}
+
+
+def test_a_search_keeps_an_instrumented_term_and_drops_noise():
+    z, noise, error, other = np.random.default_rng(0).normal(size=(4, 300))
+    data = pd.DataFrame({"z": z, "noise": noise, "w": other, "x": z + error, "y": z + 2 * error + 3 * other})
+    chosen = sr.rfe(sr.iv("y ~ noise + w + [x ~ z]", data), splits=4)
+    expected = sr.iv("y ~ w + x | w + z", data).coef
+    pd.testing.assert_series_equal(chosen.fit.coef, expected)
+    assert chosen.tidy()["term"].tolist() == expected.index.tolist()
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda d: sr.lm("mpg ~ lag(wt, 1:1e6, time = row)", d), "at most 500"),
+        (lambda d: sr.cv(sr.lm("mpg ~ wt", d), folds=1e300, time="row"), "Ask for fewer folds"),
+        (lambda d: sr.normality(10**400), "one column of finite numbers"),
+    ],
+)
+def test_an_enormous_number_is_refused(call, cause):
+    with pytest.raises(sr.StatregError, match=cause):
+        call(sr.dataset("mtcars").assign(row=range(32)))

@@ -15,6 +15,8 @@ from statreg.formula.scope import CallSite
 from statreg.formula.syntax import Node
 from statreg.formula.values import Column, Dates, Factor, Matrix, Value, as_numbers, constants, elementwise
 
+MOST_SHIFTS = 500
+
 
 @function("lag", quoted=["x", "unit", "time"])
 def lag(site: CallSite, x: Node, k: Value = 1, *, unit: Node | None = None, time: Node | None = None) -> Column:
@@ -41,6 +43,8 @@ def _shifts(site: CallSite, x: Node, k: Value, sign: int, unit: Node | None, tim
     if time is None:
         own_unit, time = map(parse, site.scope.memory.settings["index"])
         unit = unit or own_unit
+    if len(constants(k)) > MOST_SHIFTS:
+        raise FormulaError(f"it gives a column for each number of periods, and at most {MOST_SHIFTS}.")
     steps = [whole_number("The number of periods", each, -(10**6), 10**6) for each in constants(k)]
     columns = [_shifted(site, x, sign * each, unit, time) for each in steps]
     if len(columns) == 1:
