@@ -220,7 +220,17 @@ def pandas_describe(data):
         part["f0"].value_counts()
 
 
-def writing(name, ours, theirs):
+def docx_table(data):
+    import docx
+
+    document = docx.Document()
+    cells = document.add_table(len(data) + 1, data.shape[1])._cells
+    for cell, value in zip(cells, [*data.columns, *data.round(4).to_numpy().ravel()], strict=True):
+        cell.text = str(value)
+    document.save(str(FOLDER / "table.docx"))
+
+
+def writing(name, ours, theirs, peer="pandas"):
     """A table to read is short, so there is one size."""
 
     def run(write, data):
@@ -231,7 +241,7 @@ def writing(name, ours, theirs):
         f"A frame as {name}, 200 rows",
         data,
         partial(run, lambda d: ours(sr.table(d))),
-        {"pandas": partial(run, theirs)},
+        {peer: partial(run, theirs)},
     )
 
 
@@ -254,5 +264,7 @@ JOBS = [
     writing("text", str, pd.DataFrame.to_string),
     writing("HTML", lambda table: table.to_html(), pd.DataFrame.to_html),
     writing("LaTeX", lambda table: table.to_latex(), pd.DataFrame.to_latex),
+    writing("Markdown", lambda table: table.to_markdown(), pd.DataFrame.to_markdown),
+    writing("Word", lambda table: table.to_word(FOLDER / "table.docx"), docx_table, "python-docx"),
     writing("CSV", lambda table: table.to_csv(), pd.DataFrame.to_csv),
 ]

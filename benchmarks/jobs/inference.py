@@ -146,15 +146,14 @@ JOBS = [
         {"R": R(f"suppressMessages(confint({LOGIT}))[, 1]", ("MASS",))},
         answer_rtol=1e-3,
     ),
-    # At 1M rows, 999 draws take minutes on either side.
     *at_each_size(
         "Bootstrap limits of OLS, 999 draws",
         table,
         lambda data: np.diff(sr.lm(f"y ~ {PLAIN}", data).confint("bootstrap").iloc[1]),
         {"R": R(f"2 * 1.96 * sqrt(vcovBS(lm(y ~ {PLAIN}, d), R = 999)[2, 2])", ("sandwich",))},
         answer_rtol=0.2,
-        most=20_000,
     ),
+    # At 1M rows, 999 logits take minutes on either side.
     *at_each_size(
         "Bootstrap errors of a logit, 999 draws",
         table,

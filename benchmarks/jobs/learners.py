@@ -59,6 +59,5 @@ JOBS = [
         lambda data: fitted(ours).predict(data),
         {"scikit-learn": lambda data: fitted(pipeline).predict(data)},
     ),
-    # It predicts each row 34 times, which on 1M rows is the job above for half a minute.
-    *at_each_size("A learner's importance", table, our_importance, {"scikit-learn": their_importance}, most=20_000),
+    *at_each_size("A learner's importance", table, our_importance, {"scikit-learn": their_importance}),
 ]

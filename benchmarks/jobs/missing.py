@@ -1,6 +1,6 @@
 """Multiple imputation, with a fifth of each predictor missing. The answer is the pooled R²."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -66,6 +66,22 @@ def gaps_by_column(data):
     return data.isna().sum().pipe(lambda counts: counts.to_frame("missing").assign(share=counts / len(data)))["missing"]
 
 
+@cache
+def imputers():
+    """Ours and scikit-learn's, learnt from the same 20k rows."""
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    data = incomplete_table(20_000, 4)
+    return sr.mice(data, m=2, iterations=5), IterativeImputer(sample_posterior=True, max_iter=5).fit(data)
+
+
+def with_imputers(rows):
+    imputers()
+    return incomplete_table(rows, 4)
+
+
+LONG = "nrow(complete(mice(d, m = 2, maxit = 1, seed = 1, printFlag = FALSE), 'long'))"
 JOBS = [
     job("200 rows, 6 numbers", 200, 5, rtol=0.1),
     job("10k rows, 10 numbers", 10_000, 9),
@@ -76,6 +92,18 @@ JOBS = [
         partial(incomplete_table, numbers=4, levels=(4,), text=True),
         pooled_logit,
         {"R mice": R(POOLED_LOGIT, ("mice",))},
+    ),
+    *at_each_size(
+        "mice, 2 × 1 sweeps, and long()",
+        partial(incomplete_table, numbers=4),
+        lambda data: len(sr.mice(data, m=2, iterations=1).long()),
+        {"R mice": R(LONG, ("mice",))},
+    ),
+    *at_each_size(
+        "An imputation's fill(), 2 copies",
+        with_imputers,
+        lambda data: len(imputers()[0].fill(data)),
+        {"scikit-learn": lambda data: len([imputers()[1].transform(data) for _ in range(2)])},
     ),
     *at_each_size(
         "Five fits and pool", partial(regression_table, numbers=5, levels=(4,)), pool, {"R mice": R(POOL, ("mice",))}

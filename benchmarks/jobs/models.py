@@ -59,9 +59,9 @@ def in_r(call, package, then="NULL", se=""):
     return R(f"m <- {call}; {then}; coef(summary(m{se}))['x4', 1]", (package,))
 
 
-def sized(name, data, contender, peers, *, slow=(), most=None):
+def sized(name, data, contender, peers, *, slow=()):
     """The peers named in `slow` are well behind another from 20k rows, and run there only under --all."""
-    jobs = at_each_size(name, data, contender, peers, most=most, answer_rtol=RTOL)
+    jobs = at_each_size(name, data, contender, peers, answer_rtol=RTOL)
     fast = {label: peer for label, peer in peers.items() if label not in slow}
     return [jobs[0], *(replace(job, peers=fast, slow={label: peers[label] for label in slow}) for job in jobs[1:])]
 
@@ -166,9 +166,10 @@ def robust_jobs():
         return sized(method.capitalize(), incomplete_table, contender, peers, slow=["statsmodels"])
 
     def by_subsets(title, method, name):
-        # The 200 refits take half a minute or more at 1M rows.
         contender, peers = ours("rlm", f"y ~ {NUMBERS}", method=method), {"scikit-learn": partial(resampled, name)}
-        return sized(f"{title} and its bootstrap", table, contender, peers, most=20_000)
+        *smaller, largest = sized(f"{title} and its bootstrap", table, contender, peers)
+        # On 1M rows, scikit-learn's Theil-Sen runs out of memory and its 200 RANSAC fits are not waited for.
+        return [*smaller, replace(largest, peers={})]
 
     def quantreg(terms, tau=0.5, more="", method="if (nrow(d) > 1000) 'pfn' else 'br'"):
         return in_r(f"rq(y ~ {terms}, {tau}, d{more}, method = {method})", "quantreg", se=", se = 'nid'")

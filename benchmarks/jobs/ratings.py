@@ -65,6 +65,11 @@ def surprise_recommendations(data):
     sorted(unseen, key=lambda item: -model.predict(7, item).est)[:10]
 
 
+def pandas_similar_users(data):
+    wide = data.pivot(index="item", columns="user", values="rating")
+    wide.corrwith(wide[7]).nlargest(10)
+
+
 def vote_table(rows):
     rng = np.random.default_rng(0)
     trials = rng.geometric(0.05, rows)
@@ -90,8 +95,7 @@ JOBS = [
         lambda data: sr.ratings.bayesian_average(data["stars"], data["trials"], prior_mean=3, prior_count=5),
         {"pandas arithmetic": lambda data: (data["stars"] * data["trials"] + 3 * 5) / (data["trials"] + 5)},
     ),
-    # On 1M ratings, ours takes half a minute, most of it in scikit-surprise, and its own search takes far longer.
-    *at_each_size("Recommender", rating_table, ours, {"scikit-surprise": surprise}, answer_rtol=0.1, most=20_000),
+    *at_each_size("Recommender", rating_table, ours, {"scikit-surprise": surprise}, answer_rtol=0.1),
     *at_each_size(
         "A recommender's predict",
         pairs,
@@ -104,5 +108,17 @@ JOBS = [
         lambda: recommenders()[2],
         lambda _: recommenders()[0].recommend(7).empty or None,
         {"scikit-surprise": surprise_recommendations},
+    ),
+    Job(
+        "similar_items, from 20k ratings",
+        lambda: recommenders()[2],
+        lambda _: recommenders()[0].similar_items(7).empty or None,
+        {"scikit-surprise": lambda _: recommenders()[1].get_neighbors(7, 10) and None},
+    ),
+    Job(
+        "similar_users, from 20k ratings",
+        lambda: recommenders()[2],
+        lambda _: recommenders()[0].similar_users(7).empty or None,
+        {"pandas": pandas_similar_users},
     ),
 ]

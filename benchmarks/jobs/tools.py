@@ -50,6 +50,11 @@ JOBS = [
     *on_fit("residuals", lambda fit: fit.residuals().max(), "max(resid(f))"),
     *on_fit("glance", lambda fit: fit.glance()["aic"], "summary(f); BIC(f); AIC(f)"),
     *on_fit("augment", lambda fit: fit.augment()["student_resid"].max(), "cooks.distance(f); max(rstudent(f))"),
+    *on_fit(
+        "sentence",
+        lambda fit: fit.sentence("x0") and None,
+        "r <- c(coef(summary(f))['x0', ], confint(f, 'x0')); paste(names(r), signif(r, 3), collapse = ', '); NULL",
+    ),
     *on_fit("update", lambda fit: fit.update(". ~ . - x4").coef["x0"], "coef(update(f, ~ . - x4))['x0']"),
     *jobs(
         "lm and to_statsmodels",

@@ -100,6 +100,15 @@ def best_f1(data):
     return sr.evaluate(fit, data).thresholds()["f1"].max()
 
 
+def calibration(data):
+    fit = sr.glm(f"event ~ {TERMS}", data, family="binomial")
+    sr.evaluate(fit, data).calibration()
+
+
+CALIBRATION = f"""
+f <- glm(event ~ {TERMS}, binomial, d); p <- na.omit(predict(f, d, type = "response"))
+band <- cut(p, quantile(p, 0:10 / 10), include.lowest = TRUE); rowsum(cbind(1, p, f$y), band); NULL
+"""
 BEST_F1 = f"""
 f <- glm(event ~ {TERMS}, binomial, d); p <- na.omit(predict(f, d, type = "response"))
 caught <- cumsum(f$y[order(-p)]); max(2 * caught / (seq_along(p) + sum(f$y)))
@@ -142,6 +151,7 @@ JOBS = [
     *at_each_size("lm and learning_curve", mixed_table, learning_curve, {"scikit-learn": learning_curve_of_pipeline}),
     *at_each_size("lm and evaluate, five scores with errors", mixed_table, scored, {"R": R(f"{LM}; {SCORES}")}),
     *at_each_size("logit, evaluate and thresholds", mixed_table, best_f1, {"R": R(BEST_F1)}),
+    *at_each_size("logit, evaluate and calibration", mixed_table, calibration, {"R": R(CALIBRATION)}),
     *at_each_size("split", mixed_table, lambda data: len(sr.split(data)[1]), {"scikit-learn": train_test_split}),
     *at_each_size(
         "split, stratified",
