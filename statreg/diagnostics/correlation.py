@@ -49,11 +49,11 @@ def numeric_columns(data: Any, columns: Sequence[str] | None, tool: str, most: i
     if not frame.columns.is_unique:
         raise DataError(f"The data repeats {listing(frame.columns[frame.columns.duplicated()].unique())}. Rename them.")
     names = known if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    for name in () if columns is None else (name for name in names if name not in known):
-        raise DataError(f"Column '{name}' is not in the data.{did_you_mean(str(name), known)}")
+    if columns is not None and (absent := [name for name in names if name not in known]):
+        raise DataError(f"Column '{absent[0]}' is not in the data.{did_you_mean(str(absent[0]), known)}")
     numeric = {name: column for name in names if (column := frame[name]).dtype.kind in "biuf"}
-    for name in () if columns is None else (name for name in names if name not in numeric):
-        raise DataError(f"Column '{name}' does not hold numbers.")
+    if columns is not None and (others := [name for name in names if name not in numeric]):
+        raise DataError(f"Column '{others[0]}' does not hold numbers.")
     if not 2 <= len(numeric) <= most or not len(frame):
         raise DataError(
             f"{tool} takes from 2 to {most:,} numeric columns with some rows, and has {len(numeric):,} with "

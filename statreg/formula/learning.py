@@ -154,9 +154,8 @@ def _sortable(x: Array) -> Array:
 
 def level_rows(factor: Factor) -> pd.Series:
     """The position of a row of each level that occurs, by level."""
-    rows = np.full(len(factor.levels) + 1, -1)
-    rows[factor.codes] = np.arange(len(factor.codes))
-    return pd.Series(rows[:-1], pd.Index(factor.levels, dtype=object))[rows[:-1] >= 0]
+    rows = factor.example_rows()
+    return pd.Series(rows, pd.Index(factor.levels, dtype=object))[rows >= 0]
 
 
 def stacked(*frames: pd.DataFrame) -> pd.DataFrame:

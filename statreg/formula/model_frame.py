@@ -131,8 +131,10 @@ def without_idle_squares(terms: Terms, scope: Scope) -> Terms:
 
 def refuse_wide_products(terms: Terms, scope: Scope) -> None:
     """Take the width of a product of bases from a sample, so that its refusal need not wait for them to be built."""
+    if scope.rows <= SPAN_ROWS:
+        return
     products = [calls for term in terms.terms if len(calls := [v for v in term if isinstance(v, Call)]) > 1]
-    if not products or scope.rows <= SPAN_ROWS:
+    if not products:
         return
     memory = Memory(scope.memory.context, scope.memory.settings)
     sample, widths = Scope(scope.data.iloc[:: scope.rows // PROBE_ROWS], memory), {}

@@ -39,6 +39,12 @@ class Factor:
     def counts(self) -> Array:
         return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.levels) + 1)[1:]
 
+    def example_rows(self) -> Array:
+        """The position of a row of each level, or -1 for a level that has none."""
+        rows = np.full(len(self.levels) + 1, -1)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows[:-1]
+
     def recoded(self, levels: Sequence[str], labels: Sequence[str] | None = None) -> "Factor":
         """With these levels, in this order; rows of any other level become missing. `labels` renames ours first."""
         labels = self.levels if labels is None else labels

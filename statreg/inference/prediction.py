@@ -32,12 +32,19 @@ def linear_predictor(estimates: Estimates, new: NewRows, *, lenient: bool = Fals
 def predictor_variances(covariance: Covariance, design: Design) -> Array:
     variances = row_quadratic_forms(covariance.conditioner.apply(design), covariance.inner)
     if (variances < 0).any():
-        # Rounding can take a variance of zero just below it. Multi-way clustering can take it much further.
         diagonal = row_quadratic_forms(covariance.conditioner.apply(design), np.diag(covariance.inner.diagonal()))
-        variances = np.where(variances < -1e-8 * diagonal, np.nan, np.maximum(variances, 0))
+        variances = never_negative(variances, diagonal)
     if covariance.unbounded is not None:
         variances[~orthogonal_rows(design, covariance.unbounded)] = np.inf
     return variances
+
+
+def never_negative(variances: Array, diagonal: Array) -> Array:
+    """Rounding can take a variance of zero just below it. Multi-way clustering can take it much further, to give NaN.
+
+    `diagonal` holds the variances that the covariance's diagonal alone would give.
+    """
+    return np.where(variances < -1e-8 * diagonal, np.nan, np.maximum(variances, 0))
 
 
 def testable_rows(covariance: Covariance, design: Design) -> Array:

@@ -123,17 +123,11 @@ class CumulativeLikelihood(LevelLikelihood):
         return chance, low, high, self.latent.density(low) / chance, self.latent.density(high) / chance
 
     def _derivatives(self, position: Array, rows: slice) -> Derivatives:
-        design, codes, weights, every = (
-            self.design.take(rows),
-            self.codes[rows],
-            self.weights[rows],
-            np.arange(self.levels),
-        )
+        design, codes, weights = self.design.take(rows), self.codes[rows], self.weights[rows]
         chance, low, high, at_low, at_high = self._parts(position, design, rows)
-        width, columns = (
-            design.width,
-            Columns(design.join(Design(design.rows, (Block(every, None, codes, self.levels, every),)))),
-        )
+        width, every = design.width, np.arange(self.levels)
+        indicators = Design(design.rows, (Block(every, None, codes, self.levels, every),))
+        columns = Columns(design.join(indicators))
         both = weights * at_low * at_high
         bend_low = weights * at_low * (at_low + self.latent.log_slope(low))
         bend_high = weights * at_high * (at_high - self.latent.log_slope(high))
@@ -183,11 +177,8 @@ class MultinomialLikelihood(LevelLikelihood):
 
     def _derivatives(self, position: Array, rows: slice) -> Derivatives:
         columns, codes, weights = Columns(self.design.take(rows)), self.codes[rows], self.weights[rows]
-        (chances, residuals), width, others = (
-            self._chances(position, columns, codes),
-            self.design.width,
-            self.levels - 1,
-        )
+        chances, residuals = self._chances(position, columns, codes)
+        width, others = self.design.width, self.levels - 1
         information, own = np.empty((others, width, others, width)), np.zeros((self.levels, width, width))
         for j in range(others):
             # A level's own block is the sum of those it shares with the others, so nothing cancels.

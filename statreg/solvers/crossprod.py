@@ -148,7 +148,7 @@ def transposed_times(design: Design, vector: Array) -> Array:
     return sum(in_threads(chunk_product, spans(design.rows, layout.chunk)), np.zeros(design.width))
 
 
-def cross_products(design: Design, vectors: Array) -> Array:
+def transposed_times_each(design: Design, vectors: Array) -> Array:
     """X'V, where V has these vectors as its columns."""
     layout = _Layout(design)
 

@@ -11,7 +11,7 @@ from statreg.diagnostics.auxiliary import unit_cholesky
 from statreg.diagnostics.checks.evidence import ALPHA, FITTED, Evidence, Finding, graded, passed, problem, skipped
 from statreg.formula.model_frame import groupings
 from statreg.formula.syntax import quote
-from statreg.solvers.crossprod import cross_products, gram
+from statreg.solvers.crossprod import gram, transposed_times_each
 from statreg.solvers.triangular import solve_upper
 
 LEAST_SHARE = 0.01
@@ -85,7 +85,8 @@ def _curves(evidence: Evidence, names: list[str]) -> Iterator[_Curve]:
 
     def projections(vectors: Array) -> Array:
         """Of weighted vectors, on an orthonormal basis of the weighted design."""
-        return solve_upper(root, cross_products(base, vectors * roots)[kept] / scale[:, None], transposed=True)
+        products = transposed_times_each(base, vectors * roots)
+        return solve_upper(root, products[kept] / scale[:, None], transposed=True)
 
     values = evidence.values[evidence.sample] * roots
     along = projections(values[None])[:, 0]

@@ -235,10 +235,8 @@ class Predictors:
             levels, kind = own[0][1].levels, self.encoder.memory.columns[column]
             if kind == "text" or self.parts[0].training is None:
                 return Axis.of(column, [False, True] if kind == "logical" else levels)
-        factor = self._factor(column)
-        rows = np.full(len(factor.levels) + 1, -1)
-        rows[factor.codes] = np.arange(len(factor.codes))
-        distinct = array_of(self.series(column)).take(rows[:-1][rows[:-1] >= 0])
+        rows = self._factor(column).example_rows()
+        distinct = array_of(self.series(column)).take(rows[rows >= 0])
         factors = [node for node in self._factors(column) if self.sources(node) == [column]]
         if len(factors) == 1 and not own and self.is_factor(column):
             distinct = distinct.take(np.argsort(self._codes(factors[0], column, distinct), kind="stable"))

@@ -13,6 +13,7 @@ from statreg.core.options import whole_number
 from statreg.core.protocols import is_parametric
 from statreg.inference.effects.sums import Sums
 from statreg.inference.pooling import pool_values
+from statreg.inference.prediction import never_negative
 
 INESTIMABLE = "not estimable: it rests on an empty cell or an aliased coefficient"
 UNDEFINED = "the model has no finite value there"
@@ -127,9 +128,7 @@ def _variances(estimates: Estimates, gradients: Array) -> Array:
     # A mean of one level among thousands rests on a handful of the coefficients.
     left = sparse.csr_array(rows) if np.count_nonzero(rows) < rows.size / 50 else rows
     variances = np.einsum("ij,ij->i", left @ covariance.inner, rows)
-    # Rounding can take a variance of zero just below it. Multi-way clustering can take it much further.
-    floor = -1e-8 * np.einsum("ij,ij,j->i", rows, rows, covariance.inner.diagonal())
-    variances = np.where(variances < floor, np.nan, np.maximum(variances, 0))
+    variances = never_negative(variances, np.einsum("ij,ij,j->i", rows, rows, covariance.inner.diagonal()))
     return np.where(covariance.bounded(gradients), variances, np.inf)
 
 

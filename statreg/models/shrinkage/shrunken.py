@@ -122,9 +122,9 @@ class ShrunkenSpec(ModelSpec):
         held = Sample(rows.design.with_intercept(), response, shares := sample.shares[test], rows.offset, True)
         if not len(known := np.flatnonzero(rows.complete)):
             return np.empty(0), 0.0
-        return mean_deviances(held, [(trace(FoldedLeastSquares(training))[0], known)], self.distribution)[0], shares[
-            known
-        ].sum()
+        path, _ = trace(FoldedLeastSquares(training))
+        [errors] = mean_deviances(held, [(path, known)], self.distribution)
+        return errors, shares[known].sum()
 
     def fit_fields(
         self,
